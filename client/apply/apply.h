@@ -1,0 +1,58 @@
+/*
+ * Writes a reader's changes to the target, exactly once.
+ *
+ * What happens to a change depends on its table's row in walferry_state.tables: a TABLE_READY table
+ * gets the transactions that commit after its copy LSN, and the others get nothing, since their copy
+ * is still to come. Changes in walferry_state are never applied.
+ */
+#ifndef APPLY_APPLY_H
+#define APPLY_APPLY_H
+
+#include "base/conn.h"
+#include "catalog/mapping.h"
+#include "stream/reader.h"
+
+/* The schema of the extension. Rows inserted there are records for the client, not data. */
+#define EXTENSION_SCHEMA "walferry"
+
+/*
+ * Carries out a run of records that follow each other in one source transaction, within the target
+ * transaction that applies it. Apply then reads walferry_state.tables and the target's catalog
+ * afresh. If that transaction is rolled back, the same records come again.
+ */
+typedef bool (*RecordHandler)(void *context, Conn *target, const Transaction *transaction,
+							  const Change *records, int count, Error *error);
+
+typedef struct ApplyOptions
+{
+	const char *name;
+	const Mapping *mapping;
+	int batch_rows; /* 1 applies every change on its own */
+	bool two_way;	/* drop transactions that walferry wrote */
+	Lsn until;		/* LSN_MAX: never */
+	/*
+	 * A conninfo, for unchanged values that a missing row needs. With one, a table that is not
+	 * tracked ends apply with APPLY_NEEDS_COPY. Without, it is taken to be new and starts empty.
+	 */
+	const char *source;
+	RecordHandler handle_records; /* NULL passes them over */
+	void *context;
+} ApplyOptions;
+
+typedef enum ApplyResult
+{
+	APPLY_REACHED,	  /* everything up to "until" is applied */
+	APPLY_ENDED,	  /* everything that the reader had is applied */
+	APPLY_NEEDS_COPY, /* a table is pending or stale: copy it, then apply again */
+	APPLY_FAILED	  /* a signal too. Close the connection; with error->retry, start again. */
+} ApplyResult;
+
+/*
+ * The connection has CONN_WRITER and holds the name's lock. The reader starts at the stored
+ * position or before it, and is of no further use afterwards. Unless it fails, the position is
+ * durable on return, and the connection is idle with its settings as they were.
+ */
+extern ApplyResult apply_run(Conn *target, ChangeReader *reader, const ApplyOptions *options,
+							 Error *error);
+
+#endif

@@ -1,0 +1,93 @@
+/*
+ * Connections to a server.
+ *
+ * Every session gets the same settings whatever the database's defaults: UTF-8, an empty
+ * search_path, no timeouts, row_security off, and the plugin's output styles (ISO, UTC, postgres
+ * intervals, shortest exact floats, hex bytea, C money).
+ *
+ * Every wait ends at a signal (and cancels the statement). A long wait asks the server, on another
+ * connection, what the session is doing: it logs who blocks it, or fails with "retry" if the
+ * connection has gone silent. A Conn belongs to one thread at a time.
+ */
+#ifndef BASE_CONN_H
+#define BASE_CONN_H
+
+#include <stdatomic.h>
+
+#include "libpq-fe.h"
+
+#include "base/error.h"
+
+/* Flags of conn_open. */
+#define CONN_SOURCE 0x00
+#define CONN_TARGET 0x01
+#define CONN_REPLICATION 0x02 /* takes replication commands, and SQL only through conn_script */
+#define CONN_CLEANUP 0x04	  /* works on after the first signal */
+#define CONN_WRITER 0x08	  /* session_replication_role = replica: no triggers, no foreign keys */
+
+typedef struct Conn
+{
+	PGconn *pg; /* in nonblocking mode */
+	char *conninfo;
+	int flags;
+	const char *side;		  /* "source" or "target" */
+	int version;			  /* as server_version_num */
+	int64 round_trip;		  /* microseconds, as measured when it was opened */
+	const atomic_bool *abort; /* optional: set by another thread, it acts like a signal */
+} Conn;
+
+/* After this long without an answer a connection is examined, and a stream given up. */
+extern void conn_set_timeout(int seconds);
+extern int conn_timeout(void);
+
+/* A conninfo that cannot be parsed is EXIT_USAGE. No error shows a password. */
+extern Conn *conn_open(const char *conninfo, int flags, Error *error);
+/* Takes NULL. */
+extern void conn_close(Conn *conn);
+
+/*
+ * One statement with text parameters (NULL for null):
+ *		result = conn_select(conn, error, "SELECT $1, $2", a, b);	NULL on failure, else PQclear it
+ *		ok = conn_run(conn, error, "DELETE FROM t WHERE a = $1", a);
+ */
+#define CONN_WORDS(...) \
+	(const char *const[]){__VA_ARGS__}, (int) lengthof(((const char *const[]){__VA_ARGS__}))
+#define conn_select(conn, error, ...) conn_select_words((conn), CONN_WORDS(__VA_ARGS__), (error))
+#define conn_run(conn, error, ...) conn_discard(conn_select((conn), (error), __VA_ARGS__))
+/* words[0] is the statement, and the rest are its parameters. */
+extern PGresult *conn_select_words(Conn *conn, const char *const *words, int count, Error *error);
+/* Frees a result, and says whether there was one. */
+extern bool conn_discard(PGresult *result);
+
+/* Statements without parameters in one round trip. Gives the last result, or a COPY's first. */
+extern PGresult *conn_script(Conn *conn, const char *sql, Error *error);
+#define conn_run_script(conn, sql, error) conn_discard(conn_script((conn), (sql), (error)))
+/* Ends the open transaction, if there is one and the connection is alive. */
+extern void conn_rollback(Conn *conn);
+
+/* COPY, after conn_script has started it. */
+extern bool conn_copy_put(Conn *conn, const char *data, size_t length, Error *error);
+extern bool conn_copy_end(Conn *conn, int64 *rows, Error *error);
+/* One row, to be freed with PQfreemem: its length, 0 after the last, -1 on failure. */
+extern int conn_copy_get(Conn *conn, char **row, Error *error);
+
+/*
+ * For callers that send through libpq themselves.
+ */
+/* Sends what libpq holds back. */
+extern bool conn_flush(Conn *conn, Error *error);
+/* Waits for the next result of any status; *result is NULL where PQgetResult gives NULL. */
+extern bool conn_next_result(Conn *conn, PGresult **result, Error *error);
+/* Waits for the end of the command, and gives its last result or its first error. */
+extern PGresult *conn_finish(Conn *conn, Error *error);
+/* Waits at most this long for input, and reads what has come. */
+extern bool conn_poll(Conn *conn, int milliseconds, bool *ready, Error *error);
+/* Fills in the error of a failed result, or with NULL of the connection. Returns false. */
+extern bool conn_error(const Conn *conn, const PGresult *result, Error *error);
+
+/* Fields of a result; null reads as NULL, false and 0. */
+extern const char *result_text(const PGresult *result, int row, int column);
+extern bool result_bool(const PGresult *result, int row, int column);
+extern int64 result_int(const PGresult *result, int row, int column);
+
+#endif

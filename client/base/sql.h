@@ -1,0 +1,35 @@
+/*
+ * Names and array parameters on their way into SQL. Every connection speaks UTF-8, so quoting
+ * needs no connection.
+ */
+#ifndef BASE_SQL_H
+#define BASE_SQL_H
+
+#include "lib/stringinfo.h"
+
+typedef struct TableName
+{
+	const char *schema;
+	const char *name;
+} TableName;
+
+extern bool table_name_equal(TableName a, TableName b);
+extern int table_name_compare(TableName a, TableName b);
+
+/* Always quoted. */
+extern void sql_append_name(StringInfo out, const char *name);
+extern void sql_append_table(StringInfo out, TableName table);
+/* The same as new strings, for the caller to free. */
+extern char *sql_name(const char *name);
+extern char *sql_table(TableName table);
+/* Only for commands that take no parameters (DDL, SET, COPY's query), and for hints. */
+extern void sql_append_literal(StringInfo out, const char *text);
+
+/*
+ * Adds an element (NULL for null) to an array parameter in text form. Start from an empty
+ * StringInfo; sql_array() gives the text at any point.
+ */
+extern void sql_array_add(StringInfo array, const char *element);
+extern const char *sql_array(const StringInfoData *array);
+
+#endif

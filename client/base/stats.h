@@ -1,0 +1,57 @@
+/*
+ * What this process has done, for metrics. Written by the stages, read from any thread.
+ */
+#ifndef BASE_STATS_H
+#define BASE_STATS_H
+
+#include <stdatomic.h>
+
+#include "base/sql.h"
+
+#define STATS_OPERATIONS 4	   /* indexed by ChangeOp */
+#define STATS_CONFLICT_KINDS 8 /* indexed by ConflictKind */
+#define STATS_BATCH_BUCKETS 8
+
+typedef atomic_int_fast64_t Counter;
+
+/* Lives as long as the process. */
+typedef struct TableStats
+{
+	TableName table; /* on the source */
+	Counter rows[STATS_OPERATIONS];
+	struct TableStats *next;
+} TableStats;
+
+typedef struct Stats
+{
+	atomic_bool streaming;	/* connected, and reading changes */
+	atomic_bool copying;
+	atomic_bool waiting;	/* a hot spare */
+	Counter position;		/* LSN: applied, or captured */
+	Counter source_end;		/* LSN: the end of the source's WAL when last looked at */
+	Counter retained_bytes; /* WAL that the slot holds back */
+	Counter lag_micros;		/* the age of the last applied commit; 0 when nothing is waiting */
+	Counter transactions;
+	Counter changes;
+	Counter conflicts[STATS_CONFLICT_KINDS];
+	Counter reconnects;
+	Counter batches;
+	Counter batch_micros;
+	Counter batch_buckets[STATS_BATCH_BUCKETS]; /* not cumulative; see stats_batch_bounds */
+	Counter copy_tables_total;
+	Counter copy_tables_done;
+	Counter copy_bytes_total; /* an estimate */
+	Counter copy_bytes_done;
+	Counter copy_rows;
+	TableStats *_Atomic tables; /* a list that only grows at its head */
+} Stats;
+
+extern Stats stats;
+/* The upper bounds of the buckets, in microseconds. */
+extern const int64 stats_batch_bounds[STATS_BATCH_BUCKETS];
+
+extern void stats_count_batch(int64 micros);
+/* Finds or adds. For one thread only. */
+extern TableStats *stats_table(TableName table);
+
+#endif

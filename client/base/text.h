@@ -1,0 +1,33 @@
+/*
+ * Users' text on its way to a terminal or into JSON.
+ */
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
+
+#include <jansson.h>
+
+#include "lib/stringinfo.h"
+
+/* Appends with control characters written as \n, \t or \xNN. */
+extern void text_append_printable(StringInfo out, const char *text);
+
+/* A JSON string, or null for NULL. Bytes that are not UTF-8 become "?". */
+extern json_t *text_to_json(const char *text);
+
+typedef struct SizeText
+{
+	char text[32];
+} SizeText;
+
+/* "12 kB", "3.4 GB": for use as text_size(bytes).text. */
+extern SizeText text_size(int64 bytes);
+
+typedef struct NumberText
+{
+	char text[24];
+} NumberText;
+
+/* For passing a number as a parameter: text_number(n).text. */
+extern NumberText text_number(int64 number);
+
+#endif

@@ -1,0 +1,44 @@
+/*
+ * The user's tables on a server. One round trip, under the caller's snapshot if it has one.
+ */
+#ifndef CATALOG_LISTING_H
+#define CATALOG_LISTING_H
+
+#include "base/arena.h"
+#include "base/conn.h"
+#include "catalog/mapping.h"
+
+typedef struct ListedTable
+{
+	Oid oid;
+	TableName table;
+	Lineage lineage;
+	bool included;	  /* by the mapping */
+	bool partitioned; /* it has no rows of its own */
+	bool unlogged;
+	bool row_security; /* policies would hide rows from this role */
+	char identity;	   /* pg_class.relreplident */
+	bool has_key;	   /* the identity is a usable index, or FULL with a usable primary key */
+	Oid filenode;	   /* as pg_class has it */
+	int64 pages;	   /* the planner's estimate */
+	bool in_extension;
+	/*
+	 * For an extension's configuration table, what picks the user's rows: "WHERE ..." or "" for
+	 * all. NULL for other tables. An extension's other tables are not listed.
+	 */
+	const char *extension_filter;
+} ListedTable;
+
+typedef struct Listing
+{
+	Arena arena;
+	int count;
+	ListedTable *tables; /* sorted by table_name_compare; those not included too */
+} Listing;
+
+/* The listing is to be freed even after a failure. */
+extern bool listing_load(Conn *conn, const Mapping *mapping, Listing *listing, Error *error);
+extern const ListedTable *listing_find(const Listing *listing, TableName table);
+extern void listing_free(Listing *listing);
+
+#endif

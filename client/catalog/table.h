@@ -1,0 +1,66 @@
+/*
+ * A table as one server describes it: what is needed to read, write and compare its rows.
+ */
+#ifndef CATALOG_TABLE_H
+#define CATALOG_TABLE_H
+
+#include "base/arena.h"
+#include "base/conn.h"
+
+typedef struct TableColumn
+{
+	const char *name;
+	const char *quoted;
+	int16 number;
+	const char *type; /* format_type, with its modifier */
+	Oid base_oid;	  /* under any domains */
+	/*
+	 * Types to cast text to. "cast" is the base type with no modifier, so that storing the value
+	 * refuses what does not fit. "stored" rounds or pads as storing would, for comparing.
+	 */
+	const char *cast;
+	const char *stored;
+	/* The schema, quoted, that holds the type's = < <= > >=; NULL if it has no ordering. */
+	const char *operators;
+	bool canonical; /* equal values have the same text */
+	bool number_type;
+	bool array_type;
+	bool not_null;
+	bool has_default; /* or is an identity or generated column */
+	bool generated;	  /* stored or virtual */
+	bool virtual_generated;
+	bool identity_always;
+	bool key; /* of the replica identity's index, or under FULL of a usable primary key */
+} TableColumn;
+
+/* A valid, immediate, unique index on plain columns, with no predicate. */
+typedef struct UniqueKey
+{
+	int count;
+	int16 *numbers;
+} UniqueKey;
+
+typedef struct Table
+{
+	bool exists; /* as a plain or partitioned table; if not, only its name is set */
+	Oid oid;
+	TableName table;
+	const char *quoted; /* with its schema */
+	const char *only;	/* "ONLY " or, for a partitioned table, "" */
+	bool partitioned;
+	char identity;
+	bool replica_triggers; /* triggers or rules, also of partitions, that fire on applied rows */
+	int column_count;
+	TableColumn *columns; /* in order, without dropped ones */
+	int unique_count;
+	UniqueKey *uniques;
+	int exclusive_count; /* every unique and exclusion index, those above too */
+} Table;
+
+/* Describes tables by name, in two round trips however many they are. NULL on failure. */
+extern Table *table_describe(Conn *conn, Arena *arena, const TableName *names, int count,
+							 Error *error);
+/* NULL if it has none of that name. */
+extern const TableColumn *table_column(const Table *table, const char *name);
+
+#endif

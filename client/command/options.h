@@ -1,0 +1,67 @@
+/*
+ * What the command line, the environment and the config file ask for.
+ */
+#ifndef COMMAND_OPTIONS_H
+#define COMMAND_OPTIONS_H
+
+#include "base/log.h"
+#include "copy/copy.h"
+
+typedef enum DdlMode
+{
+	DDL_UNSET, /* replicate where the extension can be had */
+	DDL_REPLICATE,
+	DDL_STOP
+} DdlMode;
+
+typedef enum UntilKind
+{
+	UNTIL_NEVER,
+	UNTIL_NOW,
+	UNTIL_LSN,
+	UNTIL_END /* of a trail */
+} UntilKind;
+
+typedef struct Options
+{
+	const char *source;
+	const char *target;
+	const char *name;
+	Mapping mapping;
+	NameList arguments; /* what follows the verb and is no flag */
+
+	/* run, capture, apply */
+	UntilKind until;
+	Lsn until_lsn;
+	int jobs;
+	int batch_rows;
+	ExistingRows existing_rows;
+	DecoderKind decoder; /* DECODER_UNSET: as remembered, else walferry */
+	DdlMode ddl;
+	bool two_way;
+	const char *pg_dump;
+	bool standby; /* --standby: wait as a hot spare while another client has the name */
+	const char *metrics_address;
+
+	/* Any verb. main() passes these on to base/. */
+	LogFormat log_format;
+	bool verbose;
+	int network_timeout; /* seconds */
+
+	bool json;		/* status, verify, conflicts, check */
+	bool repair;	/* verify */
+	bool apply;		/* schema-diff --apply */
+	bool drop;		/* schema-diff --drop: also what only the target has */
+	Lsn lsn;		/* skip --lsn; prune-trail --before */
+	bool fence;		/* cutover */
+	bool unfence;	/* cutover */
+	bool reverse;	/* cutover */
+	bool no_verify; /* cutover --no-verify */
+
+	/* capture, apply, print-trail, prune-trail */
+	const char *trail;
+	int64 segment_size; /* bytes */
+	int segment_age;	/* seconds */
+} Options;
+
+#endif

@@ -1,0 +1,13 @@
+/*
+ * The decoder for the walferry plugin's compact format (docs/compact-format.md).
+ */
+#ifndef STREAM_COMPACT_H
+#define STREAM_COMPACT_H
+
+#include "catalog/mapping.h"
+#include "stream/decoder.h"
+
+/* It asks the plugin for what the mapping (or NULL) takes, and for walferry's own records. */
+extern Decoder *compact_create(const Mapping *mapping);
+
+#endif

@@ -1,0 +1,30 @@
+/*
+ * Runs a reader in a thread of its own, so that the next batch is read while the last is written,
+ * and the source gets feedback however long the consumer blocks.
+ *
+ * A batch is large under backlog and a single transaction when idle. It ends at a commit, unless a
+ * transaction outgrows the memory for one batch. There are two batches, which bounds memory.
+ */
+#ifndef STREAM_FEED_H
+#define STREAM_FEED_H
+
+#include "stream/reader.h"
+
+#define FEED_DEFAULT_ROWS 100000
+
+typedef struct Feed Feed;
+
+/* The reader stays the caller's, to be freed after feed_stop. */
+extern Feed *feed_start(ChangeReader *reader, int batch_rows);
+/* Passes the last confirmed position on, and frees the feed. */
+extern void feed_stop(Feed *feed);
+
+/*
+ * READ_MORE gives a batch, which may hold nothing but a position, and is the caller's until the
+ * next call. A failure or the end is reported after every whole transaction read before it.
+ */
+extern ReadStatus feed_take(Feed *feed, int wait_ms, Batch **batch, Error *error);
+/* Everything up to here is durable. */
+extern void feed_confirm(Feed *feed, Lsn durable);
+
+#endif

@@ -1,0 +1,60 @@
+/*
+ * Replication slots on a server, and that server's place in its WAL.
+ */
+#ifndef STREAM_SLOT_H
+#define STREAM_SLOT_H
+
+#include "base/conn.h"
+#include "stream/decoder.h"
+
+/* It sees exactly the transactions whose commit ends at or before its LSN. */
+typedef struct Snapshot
+{
+	Lsn lsn;
+	char name[64];
+	Conn *exporter; /* the snapshot can be imported until snapshot_close */
+} Snapshot;
+
+/*
+ * Creates a slot and exports its snapshot. While open transactions hold that up, the log says which.
+ * A signal cancels it and leaves no slot. With a NULL name the slot is temporary.
+ */
+extern bool slot_create(const char *conninfo, const char *name, DecoderKind decoder,
+						Snapshot *snapshot, Error *error);
+/* Starts a read-only transaction under the snapshot. */
+extern bool snapshot_import(Conn *conn, const Snapshot *snapshot, Error *error);
+/* Safe on a zeroed or closed one. */
+extern void snapshot_close(Snapshot *snapshot);
+
+/* A connection with CONN_REPLICATION on which this decoder's plugin is allowed, if it can be. */
+extern Conn *slot_connect(const char *conninfo, DecoderKind decoder, Error *error);
+
+typedef struct SlotInfo
+{
+	char system[32]; /* the server's system identifier; set even if there is no slot */
+	Lsn wal_end;	 /* likewise */
+	bool exists;
+	bool ours; /* a logical slot of this database */
+	bool lost; /* invalidated */
+	bool at_risk; /* its WAL is about to be removed */
+	int active_pid;
+	char plugin[NAMEDATALEN];
+	Lsn confirmed;
+	Lsn restart;
+	int64 safe_bytes; /* until max_slot_wal_keep_size; -1 without a limit */
+} SlotInfo;
+
+extern bool slot_inspect(Conn *source, const char *name, SlotInfo *info, Error *error);
+/*
+ * Refuses, with the way to recover, unless streaming from this position would miss nothing: the
+ * same server (an empty "system" is not compared), and a slot that is there, valid and not ahead.
+ */
+extern bool slot_validate(Conn *source, const char *name, const char *system, Lsn position,
+						  Error *error);
+/* Waits briefly for a reader that is going away. A missing slot is no error. */
+extern bool slot_drop(Conn *source, const char *name, Error *error);
+
+/* A position after every commit so far, which the stream will reach. Not within a transaction. */
+extern bool source_now(Conn *source, Lsn *now, Error *error);
+
+#endif
