@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# A sandbox is a temporary copy of this tree in which the ordinary user runs
+# clusters and the client.  It goes, with its clusters, when the script ends.
+
+# shellcheck source=tools/lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+# Create $sandbox, and stage the servers of PG_CONFIG and TARGET_PG_CONFIG as
+# $source_prefix and $target_prefix.  WALFERRY_PROGRAM is the client to use.
+sandbox_create() {
+	source_prefix=$(tools/stage-server)
+	target_prefix=$source_prefix
+	if [ -n "${TARGET_PG_CONFIG:-}" ]; then
+		target_prefix=$(PG_CONFIG=$TARGET_PG_CONFIG tools/stage-server)
+	fi
+
+	sandbox=$(make_temp_dir "$1")
+	trap sandbox_remove EXIT
+	trap 'exit 130' INT TERM HUP
+	tar --create --anchored --exclude=./.git --exclude=./build --exclude=./bin . | tar --extract -C "$sandbox"
+	mkdir "$sandbox"/{bin,tmp,log,sanitizer}
+	if [ -n "${WALFERRY_PROGRAM:-}" ]; then cp "$WALFERRY_PROGRAM" "$sandbox/bin/walferry"; fi
+	give_to_ordinary_user "$sandbox"
+	chmod 700 "$sandbox"
+}
+
+# Run a command in the sandbox.  None of the caller's connection settings get
+# in, and libpq's default host is a private folder, so that nothing can reach
+# a real server.
+sandbox_run() (
+	cd "$sandbox" || exit
+	unset "${!PG@}" WALFERRY_SOURCE WALFERRY_TARGET MAKEFLAGS MAKELEVEL
+	export HOME=$sandbox TMPDIR=$sandbox/tmp PGHOST=$sandbox/tmp PGUSER=postgres LC_ALL=C.UTF-8
+	export PATH=$sandbox/bin:$source_prefix/bin:$PATH
+	export WALFERRY_TEST_SOURCE_PREFIX=$source_prefix WALFERRY_TEST_TARGET_PREFIX=$target_prefix
+	export ASAN_OPTIONS=log_path=$sandbox/sanitizer/report:exitcode=99
+	export UBSAN_OPTIONS=$ASAN_OPTIONS:print_stacktrace=1
+	as_ordinary_user "$@"
+)
+
+# Usage: sandbox_start_cluster NAME PORT [SETTINGS]
+# The cluster listens only on a socket in the sandbox.
+sandbox_start_cluster() {
+	local data=$sandbox/tmp/$1
+	sandbox_run cp -Rp "$source_prefix/template" "$data"
+	printf '%s\n' "port = $2" "unix_socket_directories = '$sandbox/tmp'" "${3:-}" >>"$data/postgresql.conf"
+	sandbox_run pg_ctl start --silent --pgdata="$data" --log="$sandbox/log/$1.log" ||
+		die "could not start a cluster: $(cat "$sandbox/log/$1.log")"
+}
+
+sandbox_remove() {
+	local pid_file
+	while IFS= read -r pid_file; do
+		sandbox_run pg_ctl stop --silent --mode=immediate --pgdata="$(dirname "$pid_file")" 2>/dev/null || true
+	done < <(find "$sandbox" -maxdepth 6 -name postmaster.pid)
+
+	if [ -n "${KEEP:-}" ]; then
+		echo "Kept $sandbox"
+	else
+		rm -rf "$sandbox"
+	fi
+}
