@@ -1,0 +1,37 @@
+# The server library and the extension. Plain PGXS; also builds from another folder with
+#   make -C build -f /path/to/plugin/Makefile PG_CONFIG=...
+
+here := $(dir $(abspath $(lastword $(MAKEFILE_LIST))))
+walferry_version := $(shell cat $(here)../VERSION)
+sql_sources := $(sort $(wildcard $(here)../sql/*.sql))
+
+MODULE_big = walferry
+PGFILEDESC = "walferry - logical decoding to JSON"
+OBJS = $(patsubst %.c,%.o,$(notdir $(sort $(wildcard $(here)*.c))))
+MODULEDIR = extension
+DATA_built = walferry.control walferry--$(walferry_version).sql
+
+# The server loads every library into one name space: export the entry points only.
+PG_CFLAGS += -fvisibility=hidden
+export_flag = -DPGDLLEXPORT='__attribute__((visibility("default")))'
+
+# Nothing here can be inlined into a query, so bitcode would only make clang a requirement.
+override with_llvm = no
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+override CPPFLAGS += $(export_flag)
+
+# Look only for sources there, so that objects built for another server are never picked up.
+override VPATH =
+vpath %.c $(here)
+
+$(OBJS): $(wildcard $(here)*.h)
+
+walferry.control: $(here)walferry.control.in $(here)../VERSION
+	sed 's/@VERSION@/$(walferry_version)/' $< >$@
+
+walferry--$(walferry_version).sql: $(sql_sources) $(here)../sql
+	cat $(sql_sources) >$@

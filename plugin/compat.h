@@ -1,0 +1,67 @@
+/*
+ * compat.h
+ *		Every difference between the supported server versions, 13 to 18.
+ */
+#ifndef WALFERRY_COMPAT_H
+#define WALFERRY_COMPAT_H
+
+#include "fmgr.h"
+#include "mb/pg_wchar.h"
+#include "replication/logical.h"
+#include "replication/reorderbuffer.h"
+
+#if PG_VERSION_NUM < 130000
+#error "walferry needs PostgreSQL 13 or later"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define ATTRIBUTE_GENERATED_VIRTUAL 'v'
+#endif
+
+/* The row of a change, or NULL if the WAL holds none. */
+#if PG_VERSION_NUM >= 170000
+#define compat_change_tuple(tuple) (tuple)
+#else
+#define compat_change_tuple(buffer) ((buffer) != NULL ? &(buffer)->tuple : NULL)
+#endif
+
+static inline TimestampTz
+compat_commit_time(const ReorderBufferTXN *txn)
+{
+#if PG_VERSION_NUM >= 150000
+	return txn->xact_time.commit_time;
+#else
+	return txn->commit_time;
+#endif
+}
+
+static inline void
+compat_update_progress(LogicalDecodingContext *ctx, bool skipped_transaction)
+{
+#if PG_VERSION_NUM >= 150000
+	OutputPluginUpdateProgress(ctx, skipped_transaction);
+#else
+	(void) skipped_transaction;
+	OutputPluginUpdateProgress(ctx);
+#endif
+}
+
+/* Calls an encoding conversion function, which raises an error on what it cannot convert. */
+static inline void
+compat_convert_to_utf8(FmgrInfo *conversion, const char *text, int length, char *result)
+{
+#if PG_VERSION_NUM >= 140000
+	FunctionCall6(conversion, Int32GetDatum(GetDatabaseEncoding()), Int32GetDatum(PG_UTF8),
+				  CStringGetDatum(text), CStringGetDatum(result), Int32GetDatum(length),
+				  BoolGetDatum(false));
+#else
+	FunctionCall5(conversion, Int32GetDatum(GetDatabaseEncoding()), Int32GetDatum(PG_UTF8),
+				  CStringGetDatum(text), CStringGetDatum(result), Int32GetDatum(length));
+#endif
+}
+
+#endif

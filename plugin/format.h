@@ -1,0 +1,99 @@
+/*
+ * format.h
+ *		What an output format is given, and what it must provide.
+ *
+ * A format turns events into records and decides where messages end. It is never called for a
+ * transaction that has nothing to send.
+ */
+#ifndef WALFERRY_FORMAT_H
+#define WALFERRY_FORMAT_H
+
+#include "access/htup_details.h"
+
+#include "compat.h"
+#include "json_text.h"
+#include "table.h"
+
+typedef struct Row
+{
+	Datum values[MaxHeapAttributeNumber];
+	bool nulls[MaxHeapAttributeNumber];
+} Row;
+
+typedef enum ChangeKind
+{
+	CHANGE_INSERT,
+	CHANGE_UPDATE,
+	CHANGE_DELETE
+} ChangeKind;
+
+typedef struct Change
+{
+	ChangeKind kind;
+	Table *table;
+	const Row *new_row; /* NULL for a delete */
+	const Row *old_row; /* NULL if the WAL has none; only the key, unless the identity is FULL */
+} Change;
+
+typedef struct Truncate
+{
+	List *tables; /* of Table, never empty */
+	bool cascade;
+	bool restart_identity;
+} Truncate;
+
+typedef struct Message
+{
+	XLogRecPtr lsn;
+	bool transactional;
+	const char *prefix;
+	const char *content;
+	int content_length;
+} Message;
+
+typedef struct Output
+{
+	LogicalDecodingContext *ctx;
+	StringInfoData pending; /* records that wait to share a message */
+	bool started;			/* whether the stream has had its first record */
+	const Column *column;	/* the one being written, for error reports */
+} Output;
+
+typedef struct Format
+{
+	void (*begin)(Output *output, const ReorderBufferTXN *txn);
+	void (*describe)(StringInfo record, const Table *table);
+	void (*relation)(Output *output, const StringInfoData *record);
+	void (*change)(Output *output, const Change *change);
+	void (*truncate)(Output *output, const Truncate *truncate);
+	void (*message)(Output *output, const Message *message); /* NULL if the format has none */
+	void (*commit)(Output *output, const ReorderBufferTXN *txn);
+	bool truncate_needs_relations; /* whether truncated tables must have been described */
+} Format;
+
+extern const Format format_json;
+extern const Format format_compact;
+
+/* An update logs only the pointer to a TOASTed value that it leaves alone. */
+static inline bool
+row_value_is_unchanged(const Row *row, const Column *column)
+{
+	return column->is_varlena && !row->nulls[column->position] &&
+		   VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(row->values[column->position]));
+}
+
+/* The value must be one that the WAL carries. */
+static inline void
+row_append_value(Output *output, StringInfo out, const Row *row, Column *column)
+{
+	if (row->nulls[column->position])
+	{
+		json_append_literal(out, "null");
+		return;
+	}
+	output->column = column;
+	value_append(&column->writer, out, row->values[column->position]);
+	output->column = NULL;
+}
+
+#endif

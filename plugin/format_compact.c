@@ -1,0 +1,166 @@
+/*
+ * format_compact.c
+ *		The client's format: arrays of positional records. See docs/compact-format.md.
+ *
+ * Records are never held back past their commit. A plugin is not called while the server is idle,
+ * and keepalives report how far the WAL was read: a held transaction could be confirmed and lost.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+
+#include "format.h"
+
+#define FORMAT_VERSION "1"
+#define MESSAGE_BYTES (64 * 1024)
+
+enum
+{
+	COLUMN_FLAG_KEY = 1,
+	COLUMN_FLAG_GENERATED = 2
+};
+
+static StringInfo
+open_record(Output *output)
+{
+	StringInfo out = &output->pending;
+
+	json_append_raw(out, out->len == 0 ? "[" : ",", 1);
+	return out;
+}
+
+static void
+send_pending(Output *output)
+{
+	json_append_literal(&output->pending, "]");
+	OutputPluginPrepareWrite(output->ctx, true);
+	json_append_buffer(output->ctx->out, &output->pending);
+	OutputPluginWrite(output->ctx, true);
+	resetStringInfo(&output->pending);
+}
+
+static void
+close_record(Output *output)
+{
+	json_append_literal(&output->pending, "]");
+	if (output->pending.len > MESSAGE_BYTES)
+		send_pending(output);
+}
+
+static void
+write_begin(Output *output, const ReorderBufferTXN *txn)
+{
+	StringInfo out;
+
+	if (!output->started)
+		json_append_literal(open_record(output), "[\"V\"," FORMAT_VERSION "]");
+	output->started = true;
+
+	out = open_record(output);
+	json_append_literal(out, "[\"B\",");
+	json_append_integer(out, txn->xid);
+	json_append_literal(out, ",");
+	json_append_integer(out, (int64) txn->end_lsn);
+	json_append_literal(out, ",");
+	json_append_integer(out, compat_commit_time(txn));
+	close_record(output);
+}
+
+static void
+write_commit(Output *output, const ReorderBufferTXN *txn pg_attribute_unused())
+{
+	json_append_literal(open_record(output), "[\"C\"]");
+	send_pending(output);
+}
+
+static void
+describe_table(StringInfo record, const Table *table)
+{
+	appendStringInfo(record, "[\"R\",%u,%s,%s,\"%c\",[", table->oid, table->json_schema->data,
+					 table->json_name->data, table->identity);
+	for (int i = 0; i < table->column_count; i++)
+	{
+		const Column *column = &table->columns[i];
+
+		appendStringInfo(record, "%s[%s,%s,%d,%d]", i > 0 ? "," : "", column->json_name->data,
+						 column->json_type->data, column->number,
+						 (column->is_key ? COLUMN_FLAG_KEY : 0) |
+							 (column->is_generated ? COLUMN_FLAG_GENERATED : 0));
+	}
+	json_append_literal(record, "]");
+}
+
+static void
+write_relation(Output *output, const StringInfoData *record)
+{
+	json_append_buffer(open_record(output), record);
+	close_record(output);
+}
+
+static void
+append_row(Output *output, const Table *table, const Row *row, bool key_only)
+{
+	StringInfo out = &output->pending;
+	int last_value_end;
+
+	json_append_literal(out, ",[");
+	last_value_end = out->len;
+	for (int i = 0; i < table->column_count; i++)
+	{
+		Column *column = &table->columns[i];
+
+		if (i > 0)
+			json_append_literal(out, ",");
+		if ((key_only && !column->is_key) || row_value_is_unchanged(row, column))
+			json_append_literal(out, "0");
+		else
+		{
+			row_append_value(output, out, row, column);
+			last_value_end = out->len;
+		}
+	}
+	out->len = last_value_end;
+	json_append_literal(out, "]");
+}
+
+static void
+write_change(Output *output, const Change *change)
+{
+	static const char openings[][sizeof("[\"I\",")] = {
+		[CHANGE_INSERT] = "[\"I\",", [CHANGE_UPDATE] = "[\"U\",", [CHANGE_DELETE] = "[\"D\","};
+	const Table *table = change->table;
+	StringInfo out = open_record(output);
+
+	json_append_raw(out, openings[change->kind], sizeof(openings[0]) - 1);
+	json_append_integer(out, table->oid);
+	if (change->new_row != NULL)
+		append_row(output, table, change->new_row, false);
+	if (change->old_row != NULL)
+		append_row(output, table, change->old_row, table->identity != REPLICA_IDENTITY_FULL);
+	else if (change->kind == CHANGE_DELETE)
+		json_append_literal(out, ",[]");
+	close_record(output);
+}
+
+static void
+write_truncate(Output *output, const Truncate *truncate)
+{
+	StringInfo out = open_record(output);
+
+	json_append_literal(out, "[\"T\",[");
+	for (int i = 0; i < list_length(truncate->tables); i++)
+		appendStringInfo(out, "%s%u", i > 0 ? "," : "",
+						 ((const Table *) list_nth(truncate->tables, i))->oid);
+	appendStringInfo(out, "],%d", truncate->restart_identity ? 1 : 0);
+	close_record(output);
+}
+
+const Format format_compact = {
+	.begin = write_begin,
+	.describe = describe_table,
+	.relation = write_relation,
+	.change = write_change,
+	.truncate = write_truncate,
+	.commit = write_commit,
+	.truncate_needs_relations = true,
+};

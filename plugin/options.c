@@ -1,0 +1,135 @@
+/*
+ * options.c
+ *		The table of options, and their parsing.
+ */
+#include "postgres.h"
+
+#include "commands/defrem.h"
+#include "lib/stringinfo.h"
+#include "utils/builtins.h"
+
+#include "options.h"
+#include "pattern.h"
+
+typedef enum OptionKind
+{
+	OPTION_BOOLEAN,
+	OPTION_CHOICE, /* one of two words, stored as false and true */
+	OPTION_TABLES,
+	OPTION_COLUMNS
+} OptionKind;
+
+typedef struct OptionSpec
+{
+	const char *name;
+	OptionKind kind;
+	size_t offset;
+	const char *choices[2];
+} OptionSpec;
+
+static const OptionSpec option_specs[] = {
+	{"include-tables", OPTION_TABLES, offsetof(Options, include_tables), {NULL}},
+	{"exclude-tables", OPTION_TABLES, offsetof(Options, exclude_tables), {NULL}},
+	{"exclude-columns", OPTION_COLUMNS, offsetof(Options, exclude_columns), {NULL}},
+	{"numbers-as-strings", OPTION_BOOLEAN, offsetof(Options, numbers_as_strings), {NULL}},
+	{"messages", OPTION_BOOLEAN, offsetof(Options, messages), {NULL}},
+	{"origin", OPTION_CHOICE, offsetof(Options, local_only), {"any", "none"}},
+	{"partition-root", OPTION_BOOLEAN, offsetof(Options, partition_root), {NULL}},
+	{"format", OPTION_CHOICE, offsetof(Options, compact), {"json", "compact"}},
+};
+
+static const OptionSpec *
+find_spec(const char *name)
+{
+	StringInfoData known;
+
+	for (size_t i = 0; i < lengthof(option_specs); i++)
+		if (strcmp(option_specs[i].name, name) == 0)
+			return &option_specs[i];
+
+	initStringInfo(&known);
+	for (size_t i = 0; i < lengthof(option_specs); i++)
+		appendStringInfo(&known, "%s%s", i > 0 ? ", " : "", option_specs[i].name);
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("unknown option \"%s\"", name),
+					errhint("The options are: %s.", known.data)));
+	pg_unreachable();
+}
+
+static void
+report_invalid_value(const char *name, const char *value, const char *one, const char *other)
+{
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("invalid value for option \"%s\": \"%s\"", name, value),
+					errhint("Use \"%s\" or \"%s\".", one, other)));
+}
+
+static bool
+parse_boolean(DefElem *option)
+{
+	bool result = true;
+
+	if (option->arg != NULL && !parse_bool(defGetString(option), &result))
+		report_invalid_value(option->defname, defGetString(option), "true", "false");
+	return result;
+}
+
+static bool
+parse_choice(const OptionSpec *spec, const char *value)
+{
+	if (pg_strcasecmp(value, spec->choices[1]) == 0)
+		return true;
+	if (pg_strcasecmp(value, spec->choices[0]) != 0)
+		report_invalid_value(spec->name, value, spec->choices[0], spec->choices[1]);
+	return false;
+}
+
+static void
+set_option(Options *options, const OptionSpec *spec, DefElem *option)
+{
+	void *field = (char *) options + spec->offset;
+
+	switch (spec->kind)
+	{
+		case OPTION_BOOLEAN:
+			*(bool *) field = parse_boolean(option);
+			break;
+		case OPTION_CHOICE:
+			*(bool *) field = parse_choice(spec, defGetString(option));
+			break;
+		case OPTION_TABLES:
+			*(List **) field = pattern_parse_list(spec->name, defGetString(option), PATTERN_TABLE);
+			break;
+		case OPTION_COLUMNS:
+			*(List **) field = pattern_parse_list(spec->name, defGetString(option), PATTERN_COLUMN);
+			break;
+	}
+
+	/* Blank could mean all or none, and the wrong guess would consume changes unseen. */
+	if (field == &options->include_tables && options->include_tables == NIL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("option \"%s\" is empty", spec->name),
+						errhint("Leave it out to include every table.")));
+}
+
+void
+options_parse(Options *options, const List *given)
+{
+	bool seen[lengthof(option_specs)] = {false};
+
+	*options = (Options){0};
+	for (int i = 0; i < list_length(given); i++)
+	{
+		DefElem *option = list_nth(given, i);
+		const OptionSpec *spec = find_spec(option->defname);
+
+		if (seen[spec - option_specs])
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("option \"%s\" is given twice", spec->name)));
+		seen[spec - option_specs] = true;
+		set_option(options, spec, option);
+	}
+
+	if (options->compact && options->messages)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("option \"messages\" cannot be used with the compact format")));
+}

@@ -1,0 +1,26 @@
+/*
+ * options.h
+ *		The options that a reader passes to the plugin.
+ */
+#ifndef WALFERRY_OPTIONS_H
+#define WALFERRY_OPTIONS_H
+
+#include "nodes/pg_list.h"
+
+/* All zeroes are the defaults. */
+typedef struct Options
+{
+	List *include_tables; /* patterns; NIL includes everything */
+	List *exclude_tables;
+	List *exclude_columns;
+	bool numbers_as_strings;
+	bool messages;
+	bool partition_root;
+	bool local_only; /* origin=none */
+	bool compact;	 /* format=compact */
+} Options;
+
+/* Reads a list of DefElem. An unknown, repeated or invalid option raises an error. */
+extern void options_parse(Options *options, const List *given);
+
+#endif

@@ -1,0 +1,299 @@
+/*
+ * output_plugin.c
+ *		The logical decoding callbacks: they choose what is sent, and a format writes it.
+ */
+#include "postgres.h"
+
+#include "replication/origin.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "format.h"
+#include "settings.h"
+#include "table_cache.h"
+
+PG_MODULE_MAGIC;
+
+extern PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks *callbacks);
+
+/* Changes between two chances for the walsender to keep its connection alive. */
+#define PROGRESS_INTERVAL 100
+
+/* A buffer that one large row has grown past this is given back at the commit. */
+#define KEPT_BUFFER_BYTES (1024 * 1024)
+
+typedef struct Stream
+{
+	Options options;
+	const Format *format;
+	Output output;
+	TableCache *tables;
+	MemoryContext event_context; /* reset after each event */
+	bool begin_sent;
+	int events_since_progress;
+	Row new_row;
+	Row old_row;
+} Stream;
+
+typedef struct ErrorPlace
+{
+	const Output *output;
+	const Table *table;
+	const ReorderBufferTXN *txn;
+} ErrorPlace;
+
+static void
+on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *plugin_options, bool is_init)
+{
+	MemoryContext caller_context = MemoryContextSwitchTo(ctx->context);
+	Stream *stream = palloc0(sizeof(Stream));
+
+	options_parse(&stream->options, ctx->output_plugin_options);
+	stream->format = stream->options.compact ? &format_compact : &format_json;
+	stream->output.ctx = ctx;
+	initStringInfo(&stream->output.pending);
+	stream->tables = table_cache_create(&stream->options);
+	stream->event_context =
+		AllocSetContextCreate(ctx->context, "walferry event", ALLOCSET_DEFAULT_SIZES);
+
+	/* Creating a slot sends nothing, and must be free to export a snapshot. */
+	if (!is_init)
+		json_text_init();
+
+	ctx->output_plugin_private = stream;
+	plugin_options->output_type = OUTPUT_PLUGIN_TEXTUAL_OUTPUT;
+	MemoryContextSwitchTo(caller_context);
+}
+
+static bool
+on_origin(LogicalDecodingContext *ctx, RepOriginId origin)
+{
+	const Stream *stream = ctx->output_plugin_private;
+
+	return stream->options.local_only && origin != InvalidRepOriginId;
+}
+
+static MemoryContext
+enter_event(Stream *stream)
+{
+	return MemoryContextSwitchTo(stream->event_context);
+}
+
+static void
+leave_event(Stream *stream, MemoryContext caller_context)
+{
+	MemoryContextSwitchTo(caller_context);
+	MemoryContextReset(stream->event_context);
+
+	/* A long run of filtered changes writes nothing, and would meet wal_sender_timeout. */
+	if (++stream->events_since_progress >= PROGRESS_INTERVAL)
+	{
+		compat_update_progress(stream->output.ctx, false);
+		stream->events_since_progress = 0;
+	}
+}
+
+static void
+on_begin(LogicalDecodingContext *ctx, ReorderBufferTXN *txn pg_attribute_unused())
+{
+	Stream *stream = ctx->output_plugin_private;
+
+	stream->begin_sent = false;
+	settings_begin_transaction();
+}
+
+/* The begin waits for the first thing to send, so that empty transactions cost nothing. */
+static void
+send_begin(Stream *stream, const ReorderBufferTXN *txn)
+{
+	if (!stream->begin_sent)
+		stream->format->begin(&stream->output, txn);
+	stream->begin_sent = true;
+}
+
+static void
+shrink_buffer(StringInfo buffer)
+{
+	if (buffer->maxlen <= KEPT_BUFFER_BYTES)
+		return;
+	buffer->data = repalloc(buffer->data, KEPT_BUFFER_BYTES);
+	buffer->maxlen = KEPT_BUFFER_BYTES;
+	resetStringInfo(buffer);
+}
+
+static void
+on_commit(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
+		  XLogRecPtr commit_lsn pg_attribute_unused())
+{
+	Stream *stream = ctx->output_plugin_private;
+
+	if (stream->begin_sent)
+	{
+		stream->format->commit(&stream->output, txn);
+		shrink_buffer(&stream->output.pending);
+		shrink_buffer(ctx->out);
+	}
+	compat_update_progress(ctx, !stream->begin_sent);
+	table_cache_trim(stream->tables);
+}
+
+static void
+announce_table(Stream *stream, const Table *table)
+{
+	StringInfoData record;
+
+	initStringInfo(&record);
+	stream->format->describe(&record, table);
+	if (table_cache_announce(stream->tables, table, record.data))
+		stream->format->relation(&stream->output, &record);
+}
+
+static const Row *
+deform_row(Row *row, HeapTuple tuple, Relation relation)
+{
+	if (tuple == NULL)
+		return NULL;
+	heap_deform_tuple(tuple, RelationGetDescr(relation), row->values, row->nulls);
+	return row;
+}
+
+/* A value that cannot be written stops the stream for good, so say exactly where it is. */
+static void
+add_error_context(void *argument)
+{
+	const ErrorPlace *place = argument;
+	XLogRecPtr lsn = place->txn->end_lsn;
+
+	if (place->output->column != NULL)
+		errcontext("writing column \"%s\" of table \"%s.%s\" in the transaction that ends at %X/%X",
+				   place->output->column->name, place->table->schema, place->table->name,
+				   (uint32) (lsn >> 32), (uint32) lsn);
+}
+
+static void
+send_change(Stream *stream, Table *table, Relation relation, ReorderBufferChange *logged)
+{
+	Change change = {.kind = CHANGE_INSERT, .table = table};
+
+	if (logged->action == REORDER_BUFFER_CHANGE_UPDATE)
+		change.kind = CHANGE_UPDATE;
+	else if (logged->action == REORDER_BUFFER_CHANGE_DELETE)
+		change.kind = CHANGE_DELETE;
+	change.new_row =
+		deform_row(&stream->new_row, compat_change_tuple(logged->data.tp.newtuple), relation);
+	change.old_row =
+		deform_row(&stream->old_row, compat_change_tuple(logged->data.tp.oldtuple), relation);
+	if (change.new_row == NULL && change.kind != CHANGE_DELETE)
+		elog(ERROR, "the WAL holds no new row for a change to table \"%s.%s\"", table->schema,
+			 table->name);
+	stream->format->change(&stream->output, &change);
+}
+
+static void
+on_change(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, Relation relation,
+		  ReorderBufferChange *logged)
+{
+	Stream *stream = ctx->output_plugin_private;
+	MemoryContext caller_context = enter_event(stream);
+	bool announced;
+	Table *table = table_cache_get(stream->tables, relation, &announced);
+
+	if (table != NULL)
+	{
+		ErrorPlace place = {.output = &stream->output, .table = table, .txn = txn};
+		ErrorContextCallback on_error = {
+			.previous = error_context_stack, .callback = add_error_context, .arg = &place};
+
+		send_begin(stream, txn);
+		if (!announced)
+			announce_table(stream, table);
+		error_context_stack = &on_error;
+		send_change(stream, table, relation, logged);
+		error_context_stack = on_error.previous;
+	}
+	leave_event(stream, caller_context);
+}
+
+/*
+ * The WAL lists a partitioned table along with all its partitions. Normally the leaves stand for
+ * them. With partition-root the root does, but only if it was truncated itself: to name it for the
+ * sake of one partition would tell the reader to throw away the rows of the others.
+ */
+static Table *
+describe_truncated(const Stream *stream, Relation relation, const List *truncated_roots)
+{
+	List *ancestors = table_ancestors(relation);
+	Oid root = ancestors != NIL ? llast_oid(ancestors) : RelationGetRelid(relation);
+	bool listed = list_member_oid(truncated_roots, root)
+					  ? ancestors == NIL
+					  : relation->rd_rel->relkind != RELKIND_PARTITIONED_TABLE;
+
+	if (!listed || !table_is_wanted(relation, ancestors, &stream->options))
+		return NULL;
+	return table_describe(relation, ancestors, false, &stream->options);
+}
+
+static void
+on_truncate(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, int relation_count,
+			Relation relations[], ReorderBufferChange *logged)
+{
+	Stream *stream = ctx->output_plugin_private;
+	MemoryContext caller_context = enter_event(stream);
+	Truncate truncate = {.cascade = logged->data.truncate.cascade,
+						 .restart_identity = logged->data.truncate.restart_seqs};
+	List *roots = NIL;
+
+	for (int i = 0; i < relation_count && stream->options.partition_root; i++)
+		if (relations[i]->rd_rel->relkind == RELKIND_PARTITIONED_TABLE &&
+			!relations[i]->rd_rel->relispartition &&
+			table_is_wanted(relations[i], NIL, &stream->options))
+			roots = lappend_oid(roots, RelationGetRelid(relations[i]));
+
+	for (int i = 0; i < relation_count; i++)
+	{
+		Table *table = describe_truncated(stream, relations[i], roots);
+
+		if (table == NULL)
+			continue;
+		send_begin(stream, txn);
+		if (stream->format->truncate_needs_relations)
+			announce_table(stream, table);
+		truncate.tables = lappend(truncate.tables, table);
+	}
+	if (truncate.tables != NIL)
+		stream->format->truncate(&stream->output, &truncate);
+	leave_event(stream, caller_context);
+}
+
+static void
+on_message(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn, bool transactional,
+		   const char *prefix, Size size, const char *content)
+{
+	Stream *stream = ctx->output_plugin_private;
+	MemoryContext caller_context = enter_event(stream);
+	Message message = {.lsn = lsn,
+					   .transactional = transactional,
+					   .prefix = prefix,
+					   .content = content,
+					   .content_length = (int) size};
+
+	if (stream->options.messages)
+	{
+		if (transactional)
+			send_begin(stream, txn);
+		stream->format->message(&stream->output, &message);
+	}
+	leave_event(stream, caller_context);
+}
+
+void
+_PG_output_plugin_init(OutputPluginCallbacks *callbacks)
+{
+	callbacks->startup_cb = on_startup;
+	callbacks->filter_by_origin_cb = on_origin;
+	callbacks->begin_cb = on_begin;
+	callbacks->change_cb = on_change;
+	callbacks->truncate_cb = on_truncate;
+	callbacks->message_cb = on_message;
+	callbacks->commit_cb = on_commit;
+}

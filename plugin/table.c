@@ -1,0 +1,227 @@
+/*
+ * table.c
+ *		Selects and describes tables.
+ *
+ * The catalog is read as it was at the time of the change. No lock is taken on a user's table or
+ * index: its holder may be a transaction that is waiting for this very stream.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/partition.h"
+#include "catalog/pg_index.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "json_text.h"
+#include "pattern.h"
+#include "settings.h"
+#include "table.h"
+
+#define EXTENSION_SCHEMA "walferry"
+
+typedef struct QualifiedName
+{
+	char *schema;
+	char *table;
+} QualifiedName;
+
+static QualifiedName *
+look_up_name(Oid oid)
+{
+	QualifiedName *name = palloc(sizeof(QualifiedName));
+
+	name->schema = get_namespace_name(get_rel_namespace(oid));
+	name->table = get_rel_name(oid);
+	if (name->schema == NULL || name->table == NULL)
+		elog(ERROR, "cache lookup failed for relation %u", oid);
+	return name;
+}
+
+/* The names by which a pattern can reach a table: its own, then its ancestors'. */
+static List *
+look_up_names(Relation relation, const List *ancestors)
+{
+	List *names = list_make1(look_up_name(RelationGetRelid(relation)));
+
+	for (int i = 0; i < list_length(ancestors); i++)
+		names = lappend(names, look_up_name(list_nth_oid(ancestors, i)));
+	return names;
+}
+
+static bool
+any_name_matches(const List *patterns, const List *names, const char *column)
+{
+	for (int i = 0; i < list_length(names); i++)
+	{
+		const QualifiedName *name = list_nth(names, i);
+
+		if (pattern_list_matches(patterns, name->schema, name->table, column))
+			return true;
+	}
+	return false;
+}
+
+List *
+table_ancestors(Relation relation)
+{
+	if (!relation->rd_rel->relispartition)
+		return NIL;
+	return get_partition_ancestors(RelationGetRelid(relation));
+}
+
+bool
+table_is_wanted(Relation relation, const List *ancestors, const Options *options)
+{
+	char kind = relation->rd_rel->relkind;
+	List *names;
+
+	/* REFRESH MATERIALIZED VIEW CONCURRENTLY logs row changes too. */
+	if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) ||
+		OidIsValid(relation->rd_rel->relrewrite))
+		return false;
+
+	names = look_up_names(relation, ancestors);
+	if (!options->compact &&
+		strcmp(((QualifiedName *) linitial(names))->schema, EXTENSION_SCHEMA) == 0)
+		return false;
+	if (options->include_tables != NIL && !any_name_matches(options->include_tables, names, NULL))
+		return false;
+	return !any_name_matches(options->exclude_tables, names, NULL);
+}
+
+static bool
+index_is_key(const FormData_pg_index *index, char identity)
+{
+	if (identity == REPLICA_IDENTITY_NOTHING || !index->indisvalid || !index->indimmediate)
+		return false;
+	return identity == REPLICA_IDENTITY_INDEX ? index->indisreplident : index->indisprimary;
+}
+
+/* The attribute numbers of the key, in index order. */
+static List *
+look_up_key(Relation relation)
+{
+	List *indexes = RelationGetIndexList(relation);
+	List *key = NIL;
+
+	for (int i = 0; i < list_length(indexes) && key == NIL; i++)
+	{
+		Oid oid = list_nth_oid(indexes, i);
+		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(oid));
+		Form_pg_index index;
+
+		if (!HeapTupleIsValid(tuple))
+			elog(ERROR, "cache lookup failed for index %u", oid);
+		index = (Form_pg_index) GETSTRUCT(tuple);
+		if (index_is_key(index, relation->rd_rel->relreplident))
+			for (int k = 0; k < index->indnkeyatts; k++)
+				key = list_append_unique_int(key, index->indkey.values[k]);
+		ReleaseSysCache(tuple);
+	}
+	list_free(indexes);
+	return key;
+}
+
+static ValueStyle
+choose_style(const Options *options)
+{
+	if (options->compact)
+		return VALUE_ALL_STRINGS;
+	return options->numbers_as_strings ? VALUE_NUMBERS_AS_STRINGS : VALUE_NATIVE;
+}
+
+static void
+describe_column(Column *column, const FormData_pg_attribute *attribute, const Table *table,
+				const Options *options)
+{
+	column->position = attribute->attnum - 1;
+	column->name = pstrdup(NameStr(attribute->attname));
+	column->number = attribute->attnum;
+	if (table->oid != attribute->attrelid)
+		column->number = get_attnum(table->oid, column->name);
+	column->is_generated = attribute->attgenerated != '\0';
+	column->is_varlena = attribute->attlen == -1;
+	column->json_name = json_quote(column->name);
+	column->json_type =
+		json_quote(format_type_with_typemod(attribute->atttypid, attribute->atttypmod));
+	value_writer_init(&column->writer, attribute->atttypid, choose_style(options));
+}
+
+static int
+compare_column_numbers(const void *a, const void *b)
+{
+	return ((const Column *) a)->number - ((const Column *) b)->number;
+}
+
+static void
+describe_columns(Table *table, Relation relation, const List *names, const Options *options)
+{
+	TupleDesc descriptor = RelationGetDescr(relation);
+
+	table->columns = palloc0(descriptor->natts * sizeof(Column));
+	for (int i = 0; i < descriptor->natts; i++)
+	{
+		const FormData_pg_attribute *attribute = TupleDescAttr(descriptor, i);
+
+		if (attribute->attisdropped || attribute->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL ||
+			any_name_matches(options->exclude_columns, names, NameStr(attribute->attname)))
+			continue;
+		describe_column(&table->columns[table->column_count++], attribute, table, options);
+	}
+	qsort(table->columns, table->column_count, sizeof(Column), compare_column_numbers);
+}
+
+static Column *
+find_key_column(const Table *table, Relation relation, int position)
+{
+	for (int i = 0; i < table->column_count; i++)
+		if (table->columns[i].position == position)
+			return &table->columns[i];
+
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("cannot exclude column \"%s\" of table \"%s.%s\"",
+						   NameStr(TupleDescAttr(RelationGetDescr(relation), position)->attname),
+						   get_namespace_name(RelationGetNamespace(relation)),
+						   RelationGetRelationName(relation)),
+					errdetail("The column is part of the key that identifies the table's rows."),
+					errhint("Take it out of \"exclude-columns\", or exclude the whole table.")));
+	pg_unreachable();
+}
+
+static void
+describe_key(Table *table, Relation relation)
+{
+	List *numbers = look_up_key(relation);
+
+	table->key_count = list_length(numbers);
+	table->key = palloc(table->key_count * sizeof(Column *));
+	for (int i = 0; i < table->key_count; i++)
+	{
+		table->key[i] = find_key_column(table, relation, list_nth_int(numbers, i) - 1);
+		table->key[i]->is_key = true;
+	}
+}
+
+Table *
+table_describe(Relation relation, const List *ancestors, bool as_root, const Options *options)
+{
+	Table *table = palloc0(sizeof(Table));
+	List *names = look_up_names(relation, ancestors);
+	const QualifiedName *name = as_root ? llast(names) : linitial(names);
+
+	settings_pin(); /* for the type names */
+
+	table->oid = as_root && ancestors != NIL ? llast_oid(ancestors) : RelationGetRelid(relation);
+	table->identity = relation->rd_rel->relreplident;
+	table->schema = name->schema;
+	table->name = name->table;
+	table->json_schema = json_quote(name->schema);
+	table->json_name = json_quote(name->table);
+	describe_columns(table, relation, names, options);
+	describe_key(table, relation);
+	return table;
+}

@@ -1,0 +1,40 @@
+/*
+ * value.h
+ *		Writes a column's value as JSON.
+ *
+ * The text is always what the type's output function gives under the pinned settings. For common
+ * types it is produced directly, with no allocation and without touching a setting.
+ */
+#ifndef WALFERRY_VALUE_H
+#define WALFERRY_VALUE_H
+
+#include "fmgr.h"
+#include "lib/stringinfo.h"
+
+typedef enum ValueStyle
+{
+	VALUE_NATIVE,			  /* numbers and booleans are JSON's own */
+	VALUE_NUMBERS_AS_STRINGS, /* only booleans are */
+	VALUE_ALL_STRINGS
+} ValueStyle;
+
+typedef struct ValueWriter ValueWriter;
+
+struct ValueWriter
+{
+	void (*append)(ValueWriter *writer, StringInfo out, Datum value);
+	ValueStyle style;
+	FmgrInfo output;
+};
+
+/* What the output function caches is kept in the current memory context. */
+extern void value_writer_init(ValueWriter *writer, Oid type, ValueStyle style);
+
+/* The value is not null. Whatever this allocates is left in the current memory context. */
+static inline void
+value_append(ValueWriter *writer, StringInfo out, Datum value)
+{
+	writer->append(writer, out, value);
+}
+
+#endif
