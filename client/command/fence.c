@@ -1,0 +1,227 @@
+#include "postgres_fe.h"
+
+#include "base/clock.h"
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "catalog/listing.h"
+#include "command/fence.h"
+
+/* The longest that the application's statements queue behind one of ours. */
+#define LOCK_PATIENCE "200ms"
+#define RETRY_MS 300
+#define POLL_MS 10
+#define REPORT_MICROS (5 * MICROS_PER_SECOND)
+
+/* The function is named after the replication, and the triggers after the function's OID. */
+#define FUNCTION                                                                                   \
+	"(SELECT p.oid FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace"                   \
+	" WHERE n.nspname = 'walferry_fence' AND p.proname = $1)"
+
+static const char open_body[] = "BEGIN RETURN NULL; END";
+
+/* The search_path is the application's, so everything is qualified. */
+static const char closed_body[] =
+	"BEGIN"
+	" IF pg_catalog.current_setting('walferry_state.writer', true) OPERATOR(pg_catalog.=) 'on' THEN"
+	"  RETURN NULL;"
+	" END IF;"
+	" RAISE 'cannot write to table %.%: walferry cutover has fenced this database',"
+	"  TG_TABLE_SCHEMA, TG_TABLE_NAME USING ERRCODE = 'read_only_sql_transaction',"
+	"  HINT = 'Connect to the new database. \"walferry cutover --unfence\" allows writes here again.';"
+	" END";
+
+/*
+ * A statement fires only the triggers of the table that it names, so ancestors need them too. Only
+ * an owner can make a trigger fire whatever the session_replication_role.
+ */
+static const char missing_triggers[] =
+	"WITH RECURSIVE fenced (oid) AS (SELECT unnest($2::oid[])"
+	"  UNION SELECT inhparent FROM pg_inherits JOIN fenced ON inhrelid = fenced.oid)"
+	" SELECT c.oid::regclass, format('CREATE TRIGGER %1$I BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE"
+	" ON %2$s FOR EACH STATEMENT EXECUTE FUNCTION %3$s' || CASE WHEN pg_has_role(c.relowner, 'USAGE')"
+	"  THEN '; ALTER TABLE ONLY %2$s ENABLE ALWAYS TRIGGER %1$I' ELSE '' END,"
+	"  'walferry_fence_' || f.oid, c.oid::regclass, f.oid::regprocedure)"
+	" FROM fenced JOIN pg_class c USING (oid), " FUNCTION " f WHERE c.relkind IN ('r', 'p')"
+	" AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgfoid = f.oid)";
+
+static const char own_triggers[] =
+	"SELECT c.oid::regclass, format('DROP TRIGGER IF EXISTS %I ON %s', tgname, c.oid::regclass)"
+	" FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid"
+	" WHERE tgfoid = " FUNCTION " AND pg_has_role(c.relowner, 'USAGE')";
+
+/* This also takes the triggers of tables that the role does not own. */
+static const char drop_function[] =
+	"SELECT 'the fenced tables', format('DROP FUNCTION %s CASCADE', oid::regprocedure)"
+	" FROM " FUNCTION " f";
+
+/*
+ * A session sees the new function at the latest when it takes a lock that it does not yet hold. So
+ * only those that hold a writer's lock at this point can still write; one that is prepared
+ * meanwhile has no process any more. Autovacuum's locks are none of these, except briefly.
+ */
+static const char open_writers[] =
+	"SELECT array_agg(DISTINCT l.virtualtransaction),"
+	" string_agg(DISTINCT coalesce('process ' || l.pid, 'a prepared transaction'), ', ')"
+	" FROM pg_locks l JOIN pg_database d ON d.oid = l.database AND d.datname = current_database()"
+	" WHERE l.granted AND l.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')"
+	" AND l.relation IN (SELECT tgrelid FROM pg_trigger WHERE tgfoid = " FUNCTION ")"
+	" AND ($2::text[] IS NULL OR l.virtualtransaction = ANY ($2) OR l.pid IS NULL)";
+
+/* The comment holds the time at which the fence went up. */
+static bool
+define_function(Conn *source, const char *name, bool closed, Error *error)
+{
+	PGresult *result = conn_select(
+		source, error,
+		"SELECT format('CREATE OR REPLACE FUNCTION walferry_fence.%1$I() RETURNS trigger"
+		" LANGUAGE plpgsql AS %2$L; COMMENT ON FUNCTION walferry_fence.%1$I() IS %3$L',"
+		" $1::text, $2::text, CASE WHEN $3 THEN clock_timestamp() END)",
+		name, closed ? closed_body : open_body, closed ? "t" : "f");
+	bool ok = result != NULL && conn_run_script(source, result_text(result, 0, 0), error);
+
+	PQclear(result);
+	return ok;
+}
+
+/* Runs each row's statements in a transaction of their own, giving way while the table is busy. */
+static bool
+run_politely(Conn *source, PGresult *statements, Error *error)
+{
+	bool ok = statements != NULL;
+
+	for (int i = 0; ok && i < PQntuples(statements); i++)
+	{
+		char *sql = psprintf("SET LOCAL lock_timeout = '" LOCK_PATIENCE "';"
+							 "SET LOCAL synchronous_commit = off; %s",
+							 result_text(statements, i, 1));
+		int64 report_at = 0;
+
+		while (!(ok = conn_run_script(source, sql, error)) &&
+			   (error_is(error, "55P03") || error_is(error, "40P01")))
+		{
+			if (clock_steady() >= report_at)
+			{
+				log_info("waiting for the transactions that use %s on the source",
+						 result_text(statements, i, 0));
+				report_at = clock_steady() + REPORT_MICROS;
+			}
+			if (!interrupt_sleep(RETRY_MS, error))
+				break;
+		}
+		/* A table that has been dropped meanwhile needs nothing. */
+		ok = ok || error_is(error, "42P01");
+		pfree(sql);
+	}
+	PQclear(statements);
+	return ok;
+}
+
+static bool
+add_triggers(Conn *source, const char *name, const Mapping *mapping, Error *error)
+{
+	Listing listing = {0};
+	StringInfoData oids;
+	bool ok = listing_load(source, mapping, &listing, error);
+
+	initStringInfo(&oids);
+	for (int i = 0; ok && i < listing.count; i++)
+	{
+		if (listing.tables[i].included)
+			sql_array_add(&oids, text_number(listing.tables[i].oid).text);
+	}
+	ok = ok &&
+		 run_politely(source, conn_select(source, error, missing_triggers, name, sql_array(&oids)),
+					  error);
+	pfree(oids.data);
+	listing_free(&listing);
+	return ok;
+}
+
+static bool
+wait_for_writers(Conn *source, const char *name, Error *error)
+{
+	PGresult *first = conn_select(source, error, open_writers, name, NULL);
+	int64 report_at = clock_steady() + MICROS_PER_SECOND / 2;
+	bool ok = first != NULL;
+	bool waiting = ok && result_text(first, 0, 0) != NULL;
+
+	while (ok && waiting)
+	{
+		PGresult *left = conn_select(source, error, open_writers, name, result_text(first, 0, 0));
+
+		ok = left != NULL;
+		waiting = ok && result_text(left, 0, 0) != NULL;
+		if (waiting && clock_steady() >= report_at)
+		{
+			log_info("waiting for writers that were open when the fence went up: %s",
+					 result_text(left, 0, 1));
+			report_at = clock_steady() + REPORT_MICROS;
+		}
+		PQclear(left);
+		ok = ok && (!waiting || interrupt_sleep(POLL_MS, error));
+	}
+	PQclear(first);
+	return ok;
+}
+
+bool
+fence_age(Conn *source, const char *name, int64 *micros, Error *error)
+{
+	PGresult *result = conn_select(
+		source, error,
+		"SELECT coalesce(abs(extract(epoch FROM clock_timestamp() - obj_description(" FUNCTION
+		", 'pg_proc')::timestamptz) * 1000000)::bigint, -1)",
+		name);
+
+	if (result != NULL)
+		*micros = result_int(result, 0, 0);
+	return conn_discard(result);
+}
+
+bool
+fence_prepare(Conn *source, const char *name, const Mapping *mapping, Error *error)
+{
+	int64 age = -1;
+
+	if (fence_age(source, name, &age, error) &&
+		(age >= 0 || (conn_run(source, error, "CREATE SCHEMA IF NOT EXISTS walferry_fence") &&
+					  define_function(source, name, false, error))) &&
+		add_triggers(source, name, mapping, error))
+		return true;
+	if (error_is(error, "42501"))
+		error_hint(error,
+				   "The fence needs CREATE on the source database, and TRIGGER on its tables.");
+	return error_wrap(error, "could not build the fence");
+}
+
+bool
+fence_raise(Conn *source, const char *name, const Mapping *mapping, Error *error)
+{
+	int64 age = -1;
+
+	/* The second pass is for tables that were created during the first. */
+	return fence_age(source, name, &age, error) &&
+		   (age >= 0 || define_function(source, name, true, error)) &&
+		   add_triggers(source, name, mapping, error) && wait_for_writers(source, name, error);
+}
+
+bool
+fence_remove(Conn *source, const char *name, Error *error)
+{
+	PGresult *found = conn_select(source, error, "SELECT " FUNCTION " IS NOT NULL", name);
+	bool exists = found != NULL && result_bool(found, 0, 0);
+
+	if (!conn_discard(found))
+		return false;
+	if (!exists)
+		return true;
+	if (!define_function(source, name, false, error))
+		return error_wrap(error, "could not lift the fence");
+	if (!run_politely(source, conn_select(source, error, own_triggers, name), error) ||
+		!run_politely(source, conn_select(source, error, drop_function, name), error))
+		return error_wrap(error, "the source takes writes again, but the fence's triggers remain");
+	/* Another replication may have its fence there, or own the schema. */
+	return conn_run(source, error, "DROP SCHEMA IF EXISTS walferry_fence") ||
+		   error_is(error, "2BP01") || error_is(error, "42501");
+}

@@ -1,0 +1,23 @@
+/*
+ * The fence: a statement trigger on every replicated table of the source that refuses writes.
+ *
+ * The triggers are added and removed one table at a time while their function lets everything
+ * through, so they never deadlock with the application. Replacing the function then stops or frees
+ * all tables at once. walferry's own writers pass, so that a replication can lead back.
+ */
+#ifndef COMMAND_FENCE_H
+#define COMMAND_FENCE_H
+
+#include "base/conn.h"
+#include "catalog/mapping.h"
+
+/* Adds the triggers that are missing. A fence that is not up stays down. */
+extern bool fence_prepare(Conn *source, const char *name, const Mapping *mapping, Error *error);
+/* After fence_prepare: stops writes, and waits for the transactions that were writing. */
+extern bool fence_raise(Conn *source, const char *name, const Mapping *mapping, Error *error);
+/* For how many microseconds it has been up, or -1 if it is not. */
+extern bool fence_age(Conn *source, const char *name, int64 *micros, Error *error);
+/* Lets writes through at once, then removes the triggers. No error if there is no fence. */
+extern bool fence_remove(Conn *source, const char *name, Error *error);
+
+#endif
