@@ -1,0 +1,30 @@
+# The inputs in t/cases/ through the built-in decoder, which carries no DDL.
+
+use strict;
+use warnings;
+
+use Test::More;
+use Walferry::Test;
+use Walferry::Test::Cases qw(case_names test_case);
+
+# This decoder refuses a table without identity unless it is declared insert-only.
+my %INSERT_ONLY = (
+	'copy-rows-sharing-lsn' => 'public.raw_lines',
+	'keyless-duplicate-rows' => 'public.append_only');
+
+my $pair = Walferry::Test->new;
+
+for my $name (grep { !/^ddl-/ } case_names())
+{
+	my $flags = sub {
+		my ($s) = @_;
+		my $table = $INSERT_ONLY{$name} or return ('--decoder', 'pgoutput');
+		return ('--decoder', 'pgoutput', '--config',
+			$s->config("tables: {$table: {insert-only: true}}\n"));
+	};
+
+	test_case($pair, $name, 'batched', $flags);
+	test_case($pair, $name, 'in order', sub { ($flags->(@_), '--batch-rows', 1) });
+}
+
+done_testing();
