@@ -5,17 +5,36 @@ PG_CONFIG ?= pg_config
 export PG_CONFIG
 
 VERSION := $(shell cat VERSION)
+CORES := $(shell nproc 2>/dev/null || echo 1)
 MAKEFLAGS += --no-print-directory
 
 .DELETE_ON_ERROR:
-.PHONY: all plugin clean tap regress
+.PHONY: all plugin demo check check-client check-packages tap regress lint clean
 
 all: client plugin
 
 include client/Makefile
+include tools/lint.mk
 
 plugin:
 	+@tools/make-plugin
+
+# Targets that install packages go on in a new make, which sees what they installed.
+demo:
+	@tools/install-packages build
+	@$(MAKE) -j$(CORES) all
+	@WALFERRY_PROGRAM=$(PROGRAM) tools/demo
+
+check:
+	@tools/install-packages build test $(if $(SANITIZE),sanitize)
+	@$(MAKE) --keep-going regress check-client
+
+check-client:
+	@$(MAKE) -j$(CORES) $(PROGRAM) $(UNIT_PROGRAMS)
+	@$(MAKE) --keep-going unit tap JOBS=$(or $(JOBS),$(shell expr $(CORES) + 1))
+
+check-packages: all
+	@$(MAKE) tap JOBS=$(CORES) LOG_NAME=packages T="$(wildcard t/9*.pl)"
 
 TESTED_CLIENT := $(if $(wildcard client/command/main.c),$(PROGRAM))
 
@@ -26,6 +45,10 @@ tap: $(TESTED_CLIENT)
 
 regress:
 	@tools/run-tests regress $(or $(T),$(sort $(basename $(notdir $(wildcard regress/sql/*.sql)))))
+
+lint:
+	@tools/install-packages build lint
+	@$(MAKE) -j$(or $(JOBS),$(CORES)) --keep-going --output-sync lint-files
 
 clean:
 	@tools/stage-server --remove-all

@@ -24,14 +24,11 @@ conda_prefix() {
 }
 
 # PostgreSQL refuses to run as root, so root does its work as "nobody".
-as_ordinary_user() {
-	if [ "$EUID" -eq 0 ]; then
-		setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups \
-			env USER=nobody LOGNAME=nobody "$@"
-	else
-		"$@"
-	fi
-}
+AS_ORDINARY_USER=(env)
+if [ "$EUID" -eq 0 ]; then
+	# shellcheck disable=SC2034 # for the scripts that source this
+	AS_ORDINARY_USER=(setpriv --reuid=nobody "--regid=$(id -g nobody)" --clear-groups env USER=nobody LOGNAME=nobody)
+fi
 
 give_to_ordinary_user() {
 	if [ "$EUID" -eq 0 ]; then chown -R nobody: "$@"; fi
@@ -44,4 +41,12 @@ make_temp_dir() {
 	dir=$(mktemp -d "${WALFERRY_TMPDIR:-/tmp}/walferry-$1.XXXXXX")
 	chmod 755 "$dir"
 	echo "$dir"
+}
+
+# Where fetched programs are kept.  The ordinary user must be able to read it,
+# which rules out root's home.
+CACHE_DIR=${WALFERRY_CACHE:-/var/tmp/walferry-cache-$EUID}
+
+cache_is_ours() {
+	[ -d "$CACHE_DIR" ] && [ -O "$CACHE_DIR" ] && [ ! -L "$CACHE_DIR" ]
 }

@@ -24,19 +24,53 @@ sandbox_create() {
 	chmod 700 "$sandbox"
 }
 
-# Run a command in the sandbox.  None of the caller's connection settings get
+# Become a command in the sandbox.  None of the caller's connection settings get
 # in, and libpq's default host is a private folder, so that nothing can reach
 # a real server.
-sandbox_run() (
+sandbox_exec() {
 	cd "$sandbox" || exit
 	unset "${!PG@}" WALFERRY_SOURCE WALFERRY_TARGET MAKEFLAGS MAKELEVEL
 	export HOME=$sandbox TMPDIR=$sandbox/tmp PGHOST=$sandbox/tmp PGUSER=postgres LC_ALL=C.UTF-8
+	if cache_is_ours; then PATH=$PATH:$CACHE_DIR/bin; fi
 	export PATH=$sandbox/bin:$source_prefix/bin:$PATH
 	export WALFERRY_TEST_SOURCE_PREFIX=$source_prefix WALFERRY_TEST_TARGET_PREFIX=$target_prefix
 	export ASAN_OPTIONS=log_path=$sandbox/sanitizer/report:exitcode=99
 	export UBSAN_OPTIONS=$ASAN_OPTIONS:print_stacktrace=1
-	as_ordinary_user "$@"
+	exec "${AS_ORDINARY_USER[@]}" "$@"
+}
+
+sandbox_run() (
+	sandbox_exec "$@"
 )
+
+pg_regress_path() {
+	echo "$(dirname "$("$PG_CONFIG" --pgxs)")/../test/regress/pg_regress"
+}
+
+# Not every build ships PostgreSQL::Test::Cluster, and one copy drives them all.
+tap_modules() {
+	local pg_config dir
+	for pg_config in "${CLIENT_PG_CONFIG:-pg_config}" "$PG_CONFIG"; do
+		dir=$(dirname "$("$pg_config" --pgxs)")/../test/perl
+		if [ -f "$dir/PostgreSQL/Test/Cluster.pm" ]; then
+			echo "$dir"
+			return
+		fi
+	done
+	die "PostgreSQL::Test::Cluster is not installed; it comes with PostgreSQL 15 and later"
+}
+
+# Usage: sandbox_run_perl LOG-FOLDER COMMAND...
+# For a command that uses Walferry::Test; its logs are copied out afterwards.
+sandbox_run_perl() {
+	local modules status=0
+	modules=$(tap_modules) || return
+	sandbox_run env TESTDIR="$sandbox" TESTDATADIR="$sandbox/tmp_check" TESTLOGDIR="$sandbox/tmp_check/log" \
+		PG_REGRESS="$(pg_regress_path)" ${KEEP:+PG_TEST_NOCLEAN=1} PERL5LIB="$sandbox/t/lib:$modules" \
+		"${@:2}" </dev/null || status=$?
+	find "$sandbox/tmp_check/log" -type f -exec cp -t "$1" {} +
+	return "$status"
+}
 
 # Usage: sandbox_start_cluster NAME PORT [SETTINGS]
 # The cluster listens only on a socket in the sandbox.
@@ -50,6 +84,8 @@ sandbox_start_cluster() {
 
 sandbox_remove() {
 	local pid_file
+	jobs -p | xargs -r kill 2>/dev/null || true
+	wait
 	while IFS= read -r pid_file; do
 		sandbox_run pg_ctl stop --silent --mode=immediate --pgdata="$(dirname "$pid_file")" 2>/dev/null || true
 	done < <(find "$sandbox" -maxdepth 6 -name postmaster.pid)
