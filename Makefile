@@ -9,7 +9,7 @@ CORES := $(shell nproc 2>/dev/null || echo 1)
 MAKEFLAGS += --no-print-directory
 
 .DELETE_ON_ERROR:
-.PHONY: all plugin demo check check-client check-packages tap regress lint clean
+.PHONY: all plugin demo check check-client check-packages tap regress lint bench clean
 
 all: client plugin
 
@@ -49,6 +49,16 @@ regress:
 lint:
 	@tools/install-packages build lint
 	@$(MAKE) -j$(or $(JOBS),$(CORES)) --keep-going --output-sync lint-files
+
+# ROWS, REPEAT, PEERS and SCALE: see bench/run.pl.
+bench:
+	@tools/install-packages build bench
+	@$(MAKE) -j$(CORES) all build/bench/delay-proxy
+	@WALFERRY_PROGRAM=$(PROGRAM) tools/run-bench
+
+build/bench/delay-proxy: bench/delay_proxy.c
+	@mkdir -p $(@D)
+	$(call brief,CC) $(COMPILE_client) $(LDFLAGS) -o $@ $<
 
 clean:
 	@tools/stage-server --remove-all

@@ -12,6 +12,9 @@ PLUGIN_FLAGS := -std=gnu11 -fno-strict-aliasing -D_GNU_SOURCE -DWALFERRY_VERSION
 	-Wno-unused-parameter -Wdeclaration-after-statement
 
 lint_flags = $(if $(filter plugin/%,$<),$(PLUGIN_FLAGS),$(CLIENT_FLAGS))
+
+# The analyzer's path to a finding can fill pages; V=1 shows it.
+show_findings := $(if $(V),cat,grep -A 2 'error: ')
 lint_begin = @mkdir -p $(@D) && echo '  LINT $<'
 
 .PHONY: lint-files
@@ -25,7 +28,7 @@ build/lint/%.c.ok: %.c .clang-format .clang-tidy
 	@status=0; \
 	clang-format --dry-run --Werror --ferror-limit=3 $< || status=1; \
 	$(CC) $(lint_flags) -O2 -Werror -MMD -MP -MT $@ -MF $@.d -S -o /dev/null $< || status=1; \
-	clang-tidy --quiet $< -- $(lint_flags) -fno-caret-diagnostics || status=1; \
+	clang-tidy --quiet $< -- $(lint_flags) -fno-caret-diagnostics >$@.log || { status=1; $(show_findings) $@.log; }; \
 	exit $$status
 	@touch $@
 

@@ -71,6 +71,13 @@ sub query
 	return $node->safe_psql($dbname, $sql);
 }
 
+sub _database
+{
+	my ($dbname, $sequences) = @_;
+	my $kinds = $sequences ? '{r,p,m,S}' : '{r,p,m}';
+	return { name => $dbname, kinds => "\\set kinds $kinds\n" };
+}
+
 sub _digests
 {
 	my ($node, $database) = @_;
@@ -82,6 +89,13 @@ sub _digests
 		$digests{ pack 'H*', $name } = $digest;
 	}
 	return \%digests;
+}
+
+# For each table, a value that changes with its column names and its rows.
+sub table_digests
+{
+	my ($node, $dbname) = @_;
+	return _digests($node, _database($dbname));
 }
 
 sub _row_differences
@@ -103,8 +117,7 @@ sub _row_differences
 sub differences
 {
 	my ($source, $target, $dbname, %options) = @_;
-	my $kinds = $options{sequences} ? '{r,p,m,S}' : '{r,p,m}';
-	my $database = { name => $dbname, kinds => "\\set kinds $kinds\n" };
+	my $database = _database($dbname, $options{sequences});
 	my ($expected, $found) = map { _digests($_, $database) } $source, $target;
 	my %skipped = map { $_ => 1 } @{ $options{except} // [] };
 	my @names = @{ $options{only} // [ uniq keys %$expected, keys %$found ] };

@@ -10,6 +10,7 @@ package Walferry::Test::Process;
 #   wait_for_log($pattern)       wait until stderr matches; dies if it exits first
 #   signal($name)
 #   wait_for_exit                returns the exit code, or 128 + the signal
+#   block_until_exit             likewise, but returns at once and never times out
 #   stop, kill9                  SIGTERM or SIGKILL, then wait_for_exit
 #   result                       wait_for_exit; returns {exit, stdout, stderr}
 #
@@ -97,8 +98,22 @@ sub stderr { return slurp_file(shift->{files} . '.2'); }
 sub running
 {
 	my ($self) = @_;
+	return $self->_reap(WNOHANG);
+}
+
+sub block_until_exit
+{
+	my ($self) = @_;
+	$self->_reap(0);
+	return $self->{exit};
+}
+
+# Returns whether the process is still running.
+sub _reap
+{
+	my ($self, $flags) = @_;
 	return 0 if defined $self->{exit};
-	return 1 if waitpid($self->{pid}, WNOHANG) == 0;
+	return 1 if waitpid($self->{pid}, $flags) == 0;
 
 	$self->{exit} = $? & 127 ? 128 + ($? & 127) : $? >> 8;
 	print "# Exit $self->{exit}: $self->{command}\n", $self->stderr;
