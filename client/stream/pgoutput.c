@@ -1,0 +1,301 @@
+/*
+ * pgoutput's messages into the change model.
+ */
+#include "postgres_fe.h"
+
+#include "catalog/pg_class_d.h"
+
+#include "base/cursor.h"
+#include "base/text.h"
+#include "stream/pgoutput.h"
+#include "stream/publication.h"
+
+#define COLUMN_FLAG_KEY 0x01
+#define TRUNCATE_FLAG_RESTART 0x02
+
+typedef struct Pgoutput
+{
+	Decoder decoder;
+	char *conninfo;
+	Conn *catalog;
+	RelationSet *relations;
+	uint32 xid; /* of the open transaction */
+} Pgoutput;
+
+/*
+ * The catalog shows today, and the stream may be far behind. So a primary key counts only if it is
+ * not newer than the transaction being read, whose rows it would not have constrained.
+ */
+static const char describe_query[] =
+	"SELECT format_type(c.type, c.modifier), a.attgenerated <> '',"
+	" EXISTS (SELECT FROM pg_index i JOIN pg_constraint k"
+	"    ON k.conrelid = i.indrelid AND k.conindid = i.indexrelid AND k.contype = 'p'"
+	"  WHERE i.indrelid = $1 AND i.indisvalid AND i.indimmediate AND a.attnum = ANY (k.conkey)"
+	"   AND age(k.xmin) NOT BETWEEN 0 AND age($5::xid)"
+	"   AND NOT EXISTS (SELECT FROM pg_attribute o WHERE o.attrelid = $1"
+	"    AND o.attnum = ANY (k.conkey) AND o.attname <> ALL ($2::name[])))"
+	" FROM unnest($2::name[], $3::oid[], $4::integer[]) WITH ORDINALITY c(name, type, modifier, n)"
+	" LEFT JOIN pg_attribute a ON a.attrelid = $1 AND a.attname = c.name ORDER BY c.n";
+
+static bool
+malformed(Error *error, const char *what)
+{
+	return error_set(error, "malformed message from pgoutput: %s", what);
+}
+
+/* Fills in what the protocol does not say about the columns. */
+static bool
+complete_relation(Pgoutput *self, Relation *relation, const char *types, const char *modifiers,
+				  Error *error)
+{
+	StringInfoData names;
+	PGresult *result;
+
+	if (self->conninfo == NULL)
+		return true;
+	if (self->catalog == NULL)
+		self->catalog = conn_open(self->conninfo, CONN_SOURCE, error);
+	if (self->catalog == NULL)
+		return false;
+
+	initStringInfo(&names);
+	for (int i = 0; i < relation->column_count; i++)
+		sql_array_add(&names, relation->columns[i].name);
+	result = conn_select(self->catalog, error, describe_query, text_number(relation->oid).text,
+						 sql_array(&names), types, modifiers, text_number(self->xid).text);
+	pfree(names.data);
+	if (result == NULL)
+		return error_wrap(error, "could not describe table %s.%s", relation->table.schema,
+						  relation->table.name);
+
+	for (int i = 0; i < relation->column_count; i++)
+	{
+		Column *column = &relation->columns[i];
+
+		column->type = arena_strdup(&relation->arena, result_text(result, i, 0));
+		column->generated = result_bool(result, i, 1);
+		if (relation->identity == REPLICA_IDENTITY_FULL)
+			column->key = result_bool(result, i, 2);
+	}
+	PQclear(result);
+	return true;
+}
+
+static bool
+read_relation(Pgoutput *self, Cursor *in, Error *error)
+{
+	Oid oid = (Oid) cursor_uint(in, 4);
+	const char *schema = cursor_string(in);
+	const char *name = cursor_string(in);
+	char identity = (char) cursor_uint(in, 1);
+	int count = (int) cursor_uint(in, 2);
+	Relation *relation;
+	StringInfoData types;
+	StringInfoData modifiers;
+	bool ok;
+
+	if (count > MAX_COLUMNS)
+		return malformed(error, "too many columns");
+	relation = relation_create(oid, (TableName){schema, name}, identity, count);
+	initStringInfo(&types);
+	initStringInfo(&modifiers);
+	for (int i = 0; i < count; i++)
+	{
+		Column *column = &relation->columns[i];
+
+		/* Under FULL every column is flagged. */
+		column->key = (cursor_uint(in, 1) & COLUMN_FLAG_KEY) && identity != REPLICA_IDENTITY_FULL;
+		column->name = arena_strdup(&relation->arena, cursor_string(in));
+		column->type = "unknown";
+		sql_array_add(&types, text_number((Oid) cursor_uint(in, 4)).text);
+		sql_array_add(&modifiers, text_number((int32) cursor_uint(in, 4)).text);
+	}
+	ok = in->overrun
+			 ? malformed(error, "a table's description is cut short")
+			 : complete_relation(self, relation, sql_array(&types), sql_array(&modifiers), error);
+	pfree(types.data);
+	pfree(modifiers.data);
+	if (ok)
+		relation_set_put(self->relations, relation);
+	else
+		relation_release(relation);
+	return ok;
+}
+
+/* In an old key, the protocol shows the other columns as null. NULL if the row is malformed. */
+static Value *
+read_row(Cursor *in, Batch *batch, const Relation *relation, bool key_only)
+{
+	Value *row = batch_row(batch, relation);
+
+	if (cursor_uint(in, 2) != (uint64) relation->column_count)
+		return NULL;
+	for (int i = 0; i < relation->column_count; i++)
+	{
+		char kind = (char) cursor_uint(in, 1);
+
+		if (kind == 't')
+		{
+			size_t length = cursor_uint(in, 4);
+			const char *text = cursor_bytes(in, length);
+
+			if (text == NULL)
+				return NULL;
+			row[i] = (Value){arena_strndup(&batch->arena, text, length), (int32) length};
+		}
+		else if (kind == 'n' && (!key_only || relation->columns[i].key))
+			row[i] = (Value){NULL, VALUE_NULL};
+		else if (kind == 'n' || kind == 'u')
+			row[i] = (Value){NULL, VALUE_ABSENT};
+		else
+			return NULL;
+	}
+	return row;
+}
+
+static bool
+read_change(Pgoutput *self, Cursor *in, ChangeOp op, Batch *batch, Error *error)
+{
+	Relation *relation = relation_set_get(self->relations, (Oid) cursor_uint(in, 4));
+	char tag = (char) cursor_uint(in, 1);
+	Value *old_row = NULL;
+	Value *new_row = NULL;
+	Change *change;
+
+	if (relation == NULL)
+		return malformed(error, "a change to a table that was not described");
+	if (op != CHANGE_INSERT && (tag == 'K' || tag == 'O'))
+	{
+		old_row = read_row(in, batch, relation, tag == 'K');
+		if (old_row == NULL)
+			return malformed(error, "an old row does not fit its table");
+		if (op == CHANGE_UPDATE)
+			tag = (char) cursor_uint(in, 1);
+	}
+	if (op != CHANGE_DELETE && tag == 'N')
+		new_row = read_row(in, batch, relation, false);
+	if ((op == CHANGE_DELETE ? old_row : new_row) == NULL)
+		return malformed(error, "a row does not fit its table");
+
+	change = batch_add(batch, op, relation);
+	change->old_row = old_row;
+	change->new_row = new_row;
+	return true;
+}
+
+static bool
+read_truncate(Pgoutput *self, Cursor *in, Batch *batch, Error *error)
+{
+	uint32 count = (uint32) cursor_uint(in, 4);
+	bool restart = cursor_uint(in, 1) & TRUNCATE_FLAG_RESTART;
+
+	for (uint32 i = 0; i < count; i++)
+	{
+		Relation *relation = relation_set_get(self->relations, (Oid) cursor_uint(in, 4));
+
+		if (relation == NULL || in->overrun)
+			return malformed(error, "a truncate of a table that was not described");
+		batch_add(batch, CHANGE_TRUNCATE, relation)->restart_identity = restart;
+	}
+	return true;
+}
+
+static bool
+read_begin(Pgoutput *self, Cursor *in, Batch *batch, Error *error)
+{
+	Lsn commit_start = cursor_uint(in, 8);
+	WallTime time = (WallTime) cursor_uint(in, 8);
+
+	self->xid = (uint32) cursor_uint(in, 4);
+	if (in->overrun || batch_is_open(batch))
+		return malformed(error, "an unexpected begin");
+	batch_begin(batch, self->xid, commit_start + 1, time);
+	return true;
+}
+
+static bool
+read_commit(Cursor *in, Batch *batch, Error *error)
+{
+	Lsn commit_start;
+	Lsn commit_end;
+
+	cursor_uint(in, 1); /* flags */
+	commit_start = cursor_uint(in, 8);
+	commit_end = cursor_uint(in, 8);
+	if (in->overrun || commit_end <= commit_start)
+		return malformed(error, "a commit has no end");
+	batch_commit(batch, commit_end);
+	return true;
+}
+
+static bool
+pgoutput_decode(Decoder *decoder, const char *data, size_t length, Batch *batch, Error *error)
+{
+	Pgoutput *self = (Pgoutput *) decoder;
+	Cursor in = cursor_make(data, length);
+	char kind = (char) cursor_uint(&in, 1);
+
+	if (kind == 'B')
+		return read_begin(self, &in, batch, error);
+	if (!batch_is_open(batch))
+		return malformed(error, "a message outside a transaction");
+	switch (kind)
+	{
+		case 'C':
+			return read_commit(&in, batch, error);
+		case 'R':
+			return read_relation(self, &in, error);
+		case 'I':
+			return read_change(self, &in, CHANGE_INSERT, batch, error);
+		case 'U':
+			return read_change(self, &in, CHANGE_UPDATE, batch, error);
+		case 'D':
+			return read_change(self, &in, CHANGE_DELETE, batch, error);
+		case 'T':
+			return read_truncate(self, &in, batch, error);
+		case 'O': /* an origin */
+		case 'Y': /* a type: it gives a domain its base type's name, so the catalog is asked */
+			return true;
+		default:
+			return malformed(error, "an unknown kind");
+	}
+}
+
+static void
+pgoutput_free(Decoder *decoder)
+{
+	Pgoutput *self = (Pgoutput *) decoder;
+
+	conn_close(self->catalog);
+	relation_set_free(self->relations);
+	pg_free(self->conninfo);
+	pg_free(decoder->options);
+	pg_free(self);
+}
+
+Decoder *
+pgoutput_create(const char *conninfo, const char *name, const Mapping *mapping, Error *error)
+{
+	Pgoutput *self = pg_malloc0(sizeof(Pgoutput));
+	StringInfoData names;
+	StringInfoData options;
+
+	/* The publications do the filtering, and nothing fails before the first table. */
+	(void) mapping;
+	(void) error;
+
+	initStringInfo(&names);
+	sql_append_name(&names, publication_name(name, PUBLICATION_CHANGES).text);
+	appendStringInfoChar(&names, ',');
+	sql_append_name(&names, publication_name(name, PUBLICATION_INSERTS).text);
+	initStringInfo(&options);
+	appendStringInfoString(&options, "proto_version '1', publication_names ");
+	sql_append_literal(&options, names.data);
+	pfree(names.data);
+
+	self->decoder =
+		(Decoder){.options = options.data, .decode = pgoutput_decode, .free = pgoutput_free};
+	self->conninfo = conninfo != NULL ? pg_strdup(conninfo) : NULL;
+	self->relations = relation_set_create();
+	return &self->decoder;
+}

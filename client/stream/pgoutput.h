@@ -1,0 +1,19 @@
+/*
+ * The decoder for PostgreSQL's own pgoutput plugin, protocol version 1, for sources that cannot
+ * load ours. It reads the publications that publication_sync maintains.
+ */
+#ifndef STREAM_PGOUTPUT_H
+#define STREAM_PGOUTPUT_H
+
+#include "catalog/mapping.h"
+#include "stream/decoder.h"
+
+/*
+ * At the first table it opens an ordinary connection to the source, for what the protocol lacks:
+ * the names of types, and the primary key of a table whose identity is the whole row. Without a
+ * conninfo, types are unknown and such a table has no key.
+ */
+extern Decoder *pgoutput_create(const char *conninfo, const char *name, const Mapping *mapping,
+								Error *error);
+
+#endif

@@ -1,0 +1,57 @@
+/*
+ * The publications that the pgoutput decoder reads.
+ *
+ * They list tables and partitions one by one. FOR ALL TABLES needs a superuser, and like a schema
+ * or a partitioned table it would take in a later table without an identity, whose UPDATE and
+ * DELETE the server would then refuse. The price: a table's changes are in the stream only from
+ * when it is listed, so a table must be copied after that. publication_gaps says which.
+ */
+#ifndef STREAM_PUBLICATION_H
+#define STREAM_PUBLICATION_H
+
+#include "base/conn.h"
+#include "catalog/mapping.h"
+#include "stream/reader.h"
+
+typedef enum PublicationKind
+{
+	PUBLICATION_NONE,
+	PUBLICATION_CHANGES,
+	PUBLICATION_INSERTS /* and truncates: it is harmless to a table without an identity */
+} PublicationKind;
+
+typedef struct PublicationName
+{
+	char text[NAMEDATALEN];
+} PublicationName;
+
+extern PublicationName publication_name(const char *name, PublicationKind kind);
+
+/*
+ * Makes the publications follow the mapping; cheap when they do. A table that cannot be published
+ * safely is taken out, and then refused by name. Not within a transaction.
+ */
+extern bool publication_sync(Conn *source, const char *name, const Mapping *mapping, bool two_way,
+							 Error *error);
+/* Missing ones are no error. */
+extern bool publication_drop(Conn *source, const char *name, Error *error);
+
+/* Changes nothing, and fails as publication_sync would at tables that cannot be published. */
+extern bool publication_check(Conn *source, const Mapping *mapping, Error *error);
+
+/*
+ * The mapping's tables that are not published as they should be, so that the stream may lack some
+ * of their changes. Schedule a copy of each durably before publication_sync hides the gap.
+ * The caller frees *tables.
+ */
+extern bool publication_gaps(Conn *source, const char *name, const Mapping *mapping, Oid **tables,
+							 int *count, Error *error);
+
+/*
+ * Wraps a reader (or passes NULL on), and looks for gaps at the first read and then every few
+ * seconds. At one it fails with "retry". The mapping must outlive it.
+ */
+extern ChangeReader *publication_watch(ChangeReader *reader, const char *conninfo, const char *name,
+									   const Mapping *mapping);
+
+#endif

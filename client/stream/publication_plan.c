@@ -1,0 +1,207 @@
+/*
+ * Decides how each table is published. Whatever would make the server refuse the application's
+ * UPDATE or DELETE, or leave a change without its key, is a refusal.
+ */
+#include "postgres_fe.h"
+
+#include "catalog/pg_class_d.h"
+#include "common/hashfn.h"
+
+#include "base/text.h"
+#include "catalog/listing.h"
+#include "stream/publication_plan.h"
+
+#define COLUMN_LISTS_SINCE 150000
+#define GENERATED_COLUMNS_SINCE 180000
+
+typedef enum Field
+{
+	FIELD_OID,
+	FIELD_SCHEMA,
+	FIELD_NAME,
+	FIELD_OWNED,
+	FIELD_PUBLICATION,
+	FIELD_COLUMNS,
+	FIELD_GENERATED_KEY,
+	FIELD_VIRTUAL
+} Field;
+
+#define QUOTED_COLUMNS "string_agg(quote_ident(a.attname), ', ' ORDER BY a.attnum)"
+#define IN_IDENTITY                                                                                \
+	"EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND CASE c.relreplident"              \
+	" WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END"                             \
+	" AND a.attnum = ANY ((i.indkey::smallint[])[0:i.indnkeyatts - 1]))"
+
+static const char tables_query[] =
+	"SELECT c.oid, n.nspname, c.relname, pg_has_role(c.relowner, 'USAGE'), m.pubname,"
+	" (SELECT " QUOTED_COLUMNS " FROM pg_attribute a"
+	"  WHERE a.attrelid = c.oid AND a.attnum = ANY (m.columns)),"
+	" EXISTS (SELECT FROM pg_attribute a"
+	"  WHERE a.attrelid = c.oid AND a.attgenerated <> '' AND " IN_IDENTITY "),"
+	" EXISTS (SELECT FROM pg_attribute a"
+	"  WHERE a.attrelid = c.oid AND a.attgenerated = 'v' AND NOT a.attisdropped)"
+	" FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+	" LEFT JOIN (SELECT r.prrelid, p.pubname, %s::smallint[] AS columns"
+	"  FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid"
+	"  WHERE p.pubname IN ($1, $2)) m ON m.prrelid = c.oid"
+	" WHERE c.relkind = 'r' AND c.relpersistence = 'p'"
+	" AND n.nspname NOT IN ('pg_catalog', 'information_schema') ORDER BY 2, 3";
+
+/* Null unless the list would leave something out, and keep the identity. */
+static const char columns_query[] =
+	"SELECT " QUOTED_COLUMNS " FILTER (WHERE NOT a.excluded)"
+	" FROM (SELECT a.attname, a.attnum, a.attname = ANY ($2::name[]) AS excluded,"
+	"   " IN_IDENTITY " AS key"
+	"  FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid"
+	"  WHERE c.oid = $1 AND a.attnum > 0 AND NOT a.attisdropped"
+	"  AND (a.attgenerated = '' OR a.attgenerated = 's' AND $3)) a"
+	" HAVING bool_or(a.excluded) AND NOT bool_or(a.excluded AND a.key)";
+
+PublicationName
+publication_name(const char *name, PublicationKind kind)
+{
+	const char *prefix = kind == PUBLICATION_INSERTS ? "walferry_inserts_" : "walferry_changes_";
+	PublicationName result;
+
+	if (snprintf(result.text, sizeof(result.text), "%s%s", prefix, name) >= NAMEDATALEN)
+		snprintf(result.text, sizeof(result.text), "%s%.36s_%08x", prefix, name,
+				 hash_bytes((const unsigned char *) name, (int) strlen(name)));
+	return result;
+}
+
+static const char *
+find_refusal(const Conn *source, const ListedTable *listed, const PGresult *result, int row)
+{
+	if (listed->identity == REPLICA_IDENTITY_FULL)
+		return result_bool(result, row, FIELD_VIRTUAL)
+				   ? "has a virtual generated column, so its replica identity must be a key"
+				   : NULL;
+	if (!listed->has_key)
+		return "has no replica identity";
+	if (source->version < GENERATED_COLUMNS_SINCE && result_bool(result, row, FIELD_GENERATED_KEY))
+		return "has a generated column in its key, which pgoutput sends only from PostgreSQL 18";
+	return NULL;
+}
+
+static bool
+choose_columns(Conn *source, const NameList *excluded, PlannedTable *table, Arena *arena,
+			   Error *error)
+{
+	StringInfoData names;
+	PGresult *result;
+
+	initStringInfo(&names);
+	for (int i = 0; i < excluded->count; i++)
+		sql_array_add(&names, excluded->names[i]);
+	result = conn_select(source, error, columns_query, text_number(table->oid).text,
+						 sql_array(&names), source->version >= GENERATED_COLUMNS_SINCE ? "t" : "f");
+	pfree(names.data);
+	if (result != NULL && PQntuples(result) == 1)
+		table->wanted.columns = arena_strdup(arena, PQgetvalue(result, 0, 0));
+	return conn_discard(result);
+}
+
+static bool
+plan_data(Conn *source, const Mapping *mapping, const ListedTable *listed, PlannedTable *table,
+		  Arena *arena, Error *error)
+{
+	TableConfig config = mapping_config(mapping, listed->lineage);
+
+	table->data = true;
+	if (table->refusal == NULL)
+		table->wanted.kind = PUBLICATION_CHANGES;
+	else if (config.insert_only)
+	{
+		table->wanted.kind = PUBLICATION_INSERTS;
+		table->refusal = NULL;
+	}
+	else
+		return true;
+
+	if (!table->owned && table->current.kind != table->wanted.kind)
+	{
+		table->refusal = "belongs to another role, and only its owner can publish it";
+		table->wanted.kind = PUBLICATION_NONE;
+		return true;
+	}
+	if (config.exclude_columns.count == 0 || source->version < COLUMN_LISTS_SINCE ||
+		(listed->identity == REPLICA_IDENTITY_FULL && table->wanted.kind == PUBLICATION_CHANGES))
+		return true;
+	return choose_columns(source, &config.exclude_columns, table, arena, error);
+}
+
+/* The records of DDL replication, and the markers of two-way. */
+static PublicationKind
+own_table_kind(TableName table, bool two_way)
+{
+	if (strcmp(table.schema, "walferry") == 0 && strncmp(table.name, "ddl_", strlen("ddl_")) == 0)
+		return PUBLICATION_INSERTS;
+	if (two_way && strcmp(table.schema, "walferry_state") == 0 &&
+		(strcmp(table.name, "replications") == 0 || strcmp(table.name, "markers") == 0))
+		return PUBLICATION_CHANGES;
+	return PUBLICATION_NONE;
+}
+
+bool
+publication_plan(Conn *source, const char *name, const Mapping *mapping, bool two_way,
+				 PublicationPlan *plan, Error *error)
+{
+	PublicationName changes = publication_name(name, PUBLICATION_CHANGES);
+	char *query =
+		psprintf(tables_query, source->version >= COLUMN_LISTS_SINCE ? "r.prattrs" : "NULL");
+	Listing listing = {0};
+	PGresult *result = NULL;
+	bool ok;
+
+	*plan = (PublicationPlan){0};
+	/* One snapshot, or a table that is renamed in between would seem to be unwanted. */
+	ok = conn_run_script(source, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", error) &&
+		 listing_load(source, mapping, &listing, error);
+	if (ok)
+		result = conn_select(source, error, query, changes.text,
+							 publication_name(name, PUBLICATION_INSERTS).text);
+	ok = result != NULL;
+	if (ok)
+		plan->tables = arena_array(&plan->arena, PlannedTable, PQntuples(result));
+	for (int row = 0; ok && row < PQntuples(result); row++)
+	{
+		PlannedTable *table = &plan->tables[plan->count++];
+		const char *publication = result_text(result, row, FIELD_PUBLICATION);
+		const ListedTable *listed;
+
+		table->oid = (Oid) result_int(result, row, FIELD_OID);
+		table->table.schema = arena_strdup(&plan->arena, result_text(result, row, FIELD_SCHEMA));
+		table->table.name = arena_strdup(&plan->arena, result_text(result, row, FIELD_NAME));
+		table->owned = result_bool(result, row, FIELD_OWNED);
+		if (publication != NULL)
+			table->current.kind =
+				strcmp(publication, changes.text) == 0 ? PUBLICATION_CHANGES : PUBLICATION_INSERTS;
+		table->current.columns = arena_strdup(&plan->arena, PQgetvalue(result, row, FIELD_COLUMNS));
+		table->wanted = (Membership){own_table_kind(table->table, two_way), ""};
+
+		listed = listing_find(&listing, table->table);
+		if (listed != NULL && listed->included)
+		{
+			table->refusal = find_refusal(source, listed, result, row);
+			ok = plan_data(source, mapping, listed, table, &plan->arena, error);
+		}
+	}
+	conn_rollback(source);
+	PQclear(result);
+	listing_free(&listing);
+	pfree(query);
+	return ok;
+}
+
+bool
+publication_settled(const PlannedTable *table)
+{
+	return table->current.kind == table->wanted.kind &&
+		   strcmp(table->current.columns, table->wanted.columns) == 0;
+}
+
+bool
+publication_is_gap(const PlannedTable *table)
+{
+	return table->data && (table->refusal != NULL || !publication_settled(table));
+}

@@ -1,0 +1,42 @@
+/*
+ * For each table of the source: how it is published, and how it should be.
+ */
+#ifndef STREAM_PUBLICATION_PLAN_H
+#define STREAM_PUBLICATION_PLAN_H
+
+#include "base/arena.h"
+#include "stream/publication.h"
+
+typedef struct Membership
+{
+	PublicationKind kind;
+	const char *columns; /* a quoted list; empty for all */
+} Membership;
+
+typedef struct PlannedTable
+{
+	Oid oid;
+	TableName table;
+	bool data;	/* the user's, and the mapping takes it */
+	bool owned; /* by this role, as publishing requires */
+	Membership current;
+	Membership wanted;
+	const char *refusal; /* why it cannot be published, or NULL */
+} PlannedTable;
+
+typedef struct PublicationPlan
+{
+	Arena arena;
+	int count;
+	PlannedTable *tables;
+} PublicationPlan;
+
+/* Free the plan's arena even after a failure. */
+extern bool publication_plan(Conn *source, const char *name, const Mapping *mapping, bool two_way,
+							 PublicationPlan *plan, Error *error);
+/* Whether it is published as wanted. */
+extern bool publication_settled(const PlannedTable *table);
+/* Whether the stream may lack changes that the mapping asks for. */
+extern bool publication_is_gap(const PlannedTable *table);
+
+#endif
