@@ -31,7 +31,7 @@ arena_alloc(Arena *arena, size_t size)
 }
 
 extern void *arena_alloc0(Arena *arena, size_t size);
-#define arena_array(arena, type, count) \
+#define arena_array(arena, type, count)                                                            \
 	((type *) arena_alloc0((arena), sizeof(type) * (size_t) (count)))
 /* NULL gives NULL. */
 extern char *arena_strdup(Arena *arena, const char *text);

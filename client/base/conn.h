@@ -33,6 +33,7 @@ typedef struct Conn
 	const char *side;		  /* "source" or "target" */
 	int version;			  /* as server_version_num */
 	int64 round_trip;		  /* microseconds, as measured when it was opened */
+	bool has_state;			  /* walferry_state has been seen there, which saves asking again */
 	const atomic_bool *abort; /* optional: set by another thread, it acts like a signal */
 } Conn;
 
@@ -50,7 +51,7 @@ extern void conn_close(Conn *conn);
  *		result = conn_select(conn, error, "SELECT $1, $2", a, b);	NULL on failure, else PQclear it
  *		ok = conn_run(conn, error, "DELETE FROM t WHERE a = $1", a);
  */
-#define CONN_WORDS(...) \
+#define CONN_WORDS(...)                                                                            \
 	(const char *const[]){__VA_ARGS__}, (int) lengthof(((const char *const[]){__VA_ARGS__}))
 #define conn_select(conn, error, ...) conn_select_words((conn), CONN_WORDS(__VA_ARGS__), (error))
 #define conn_run(conn, error, ...) conn_discard(conn_select((conn), (error), __VA_ARGS__))

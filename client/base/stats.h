@@ -24,7 +24,7 @@ typedef struct TableStats
 
 typedef struct Stats
 {
-	atomic_bool streaming;	/* connected, and reading changes */
+	atomic_bool streaming; /* connected, and reading changes */
 	atomic_bool copying;
 	atomic_bool waiting;	/* a hot spare */
 	Counter position;		/* LSN: applied, or captured */

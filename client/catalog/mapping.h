@@ -5,6 +5,7 @@
 #ifndef CATALOG_MAPPING_H
 #define CATALOG_MAPPING_H
 
+#include "base/arena.h"
 #include "base/error.h"
 #include "base/sql.h"
 #include "catalog/rules.h"
@@ -15,6 +16,9 @@ typedef struct Lineage
 	int count;
 	const TableName *names;
 } Lineage;
+
+/* From a JSON array of schema, name, schema, name and so on. */
+extern Lineage lineage_from_json(Arena *arena, const char *text);
 
 typedef struct TableConfig
 {

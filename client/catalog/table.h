@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "base/conn.h"
+#include "base/sql.h"
 
 typedef struct TableColumn
 {
@@ -57,7 +58,7 @@ typedef struct Table
 	int exclusive_count; /* every unique and exclusion index, those above too */
 } Table;
 
-/* Describes tables by name, in two round trips however many they are. NULL on failure. */
+/* Describes tables by name, in one round trip however many they are. NULL on failure. */
 extern Table *table_describe(Conn *conn, Arena *arena, const TableName *names, int count,
 							 Error *error);
 /* NULL if it has none of that name. */

@@ -10,77 +10,83 @@
 const char state_schema_ddl[] =
 	"CREATE SCHEMA IF NOT EXISTS walferry_state;"
 	"CREATE TABLE walferry_state.format (version integer PRIMARY KEY);"
-	"INSERT INTO walferry_state.format VALUES (" CppAsString2(STATE_FORMAT) ");"
+	"INSERT INTO walferry_state.format VALUES (" CppAsString2(
+		STATE_FORMAT) ");"
 
-	/* Apply updates its row in every transaction, which makes that row its two-way marker. */
-	"CREATE TABLE walferry_state.replications ("
-	" name text PRIMARY KEY,"
-	" source_system text NOT NULL,"
-	" decoder text,"
-	" phase text NOT NULL,"
-	" position pg_lsn,"
-	" commit_time timestamptz," /* on the source, of the last applied transaction */
-	" updated timestamptz NOT NULL DEFAULT now(),"
-	" hold_at pg_lsn,"
-	" generation bigint NOT NULL DEFAULT 0);"
+					  /* Apply updates its row in every transaction, which makes that row its
+						 two-way marker. */
+					  "CREATE TABLE walferry_state.replications ("
+					  " name text PRIMARY KEY,"
+					  " source_system text NOT NULL,"
+					  " decoder text,"
+					  " phase text NOT NULL,"
+					  " position pg_lsn,"
+					  " commit_time timestamptz," /* on the source, of the last applied transaction
+												   */
+					  " updated timestamptz NOT NULL DEFAULT now(),"
+					  " hold_at pg_lsn,"
+					  " generation bigint NOT NULL DEFAULT 0);"
 
-	"CREATE TABLE walferry_state.tables ("
-	" name text,"
-	" source_oid oid,"
-	" lineage text[] NOT NULL," /* schema and name of the table, then of each ancestor */
-	" target_schema text NOT NULL,"
-	" target_table text NOT NULL,"
-	" status text NOT NULL,"
-	" copy_lsn pg_lsn NOT NULL,"
-	" from_empty boolean NOT NULL DEFAULT false," /* all its rows were put there by the copy */
-	" bytes_total bigint NOT NULL DEFAULT 0,"
-	" bytes_copied bigint NOT NULL DEFAULT 0,"
-	" rows_copied bigint NOT NULL DEFAULT 0,"
-	" PRIMARY KEY (name, source_oid));"
+					  "CREATE TABLE walferry_state.tables ("
+					  " name text,"
+					  " source_oid oid,"
+					  " lineage text[] NOT NULL," /* schema and name of the table, then of each
+													 ancestor */
+					  " target_schema text NOT NULL,"
+					  " target_table text NOT NULL,"
+					  " status text NOT NULL,"
+					  " copy_lsn pg_lsn NOT NULL,"
+					  " from_empty boolean NOT NULL DEFAULT false," /* all its rows were put there
+																	   by the copy */
+					  " bytes_total bigint NOT NULL DEFAULT 0,"
+					  " bytes_copied bigint NOT NULL DEFAULT 0,"
+					  " rows_copied bigint NOT NULL DEFAULT 0,"
+					  " PRIMARY KEY (name, source_oid));"
 
-	"CREATE TABLE walferry_state.conflicts ("
-	" id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,"
-	" name text NOT NULL,"
-	" time timestamptz NOT NULL DEFAULT now(),"
-	" conflict text NOT NULL,"
-	" resolution text NOT NULL,"
-	" op text,"
-	" schema_name text,"
-	" table_name text,"
-	" key jsonb,"
-	" new_row jsonb,"
-	" old_row jsonb,"
-	" target_row jsonb,"
-	" columns jsonb," /* the compared columns that differed */
-	" lsn pg_lsn NOT NULL,"
-	" xid bigint,"
-	" commit_time timestamptz,"
-	" sqlstate text,"
-	" message text);"
+					  "CREATE TABLE walferry_state.conflicts ("
+					  " id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,"
+					  " name text NOT NULL,"
+					  " time timestamptz NOT NULL DEFAULT now(),"
+					  " conflict text NOT NULL,"
+					  " resolution text NOT NULL,"
+					  " op text,"
+					  " schema_name text,"
+					  " table_name text,"
+					  " key jsonb,"
+					  " new_row jsonb,"
+					  " old_row jsonb,"
+					  " target_row jsonb,"
+					  " columns jsonb," /* the compared columns that differed */
+					  " lsn pg_lsn NOT NULL,"
+					  " xid bigint,"
+					  " commit_time timestamptz,"
+					  " sqlstate text,"
+					  " message text);"
 
-	/* Ignored conflicts too; pruning the log leaves these alone. */
-	"CREATE TABLE walferry_state.conflict_counts ("
-	" name text, conflict text, count bigint NOT NULL, PRIMARY KEY (name, conflict));"
+					  /* Ignored conflicts too; pruning the log leaves these alone. */
+					  "CREATE TABLE walferry_state.conflict_counts ("
+					  " name text, conflict text, count bigint NOT NULL, PRIMARY KEY (name, conflict));"
 
-	"CREATE TABLE walferry_state.skips (name text, lsn pg_lsn, PRIMARY KEY (name, lsn));"
+					  "CREATE TABLE walferry_state.skips (name text, lsn pg_lsn, PRIMARY KEY (name, lsn));"
 
-	"CREATE TABLE walferry_state.errors ("
-	" name text PRIMARY KEY,"
-	" time timestamptz NOT NULL DEFAULT now(),"
-	" exit_code integer NOT NULL,"
-	" lsn pg_lsn,"
-	" message text NOT NULL,"
-	" detail text NOT NULL,"
-	" hint text NOT NULL);"
+					  "CREATE TABLE walferry_state.errors ("
+					  " name text PRIMARY KEY,"
+					  " time timestamptz NOT NULL DEFAULT now(),"
+					  " exit_code integer NOT NULL,"
+					  " lsn pg_lsn,"
+					  " message text NOT NULL,"
+					  " detail text NOT NULL,"
+					  " hint text NOT NULL);"
 
-	"CREATE TABLE walferry_state.warnings ("
-	" id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,"
-	" name text NOT NULL,"
-	" time timestamptz NOT NULL DEFAULT now(),"
-	" message text NOT NULL);"
+					  "CREATE TABLE walferry_state.warnings ("
+					  " id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,"
+					  " name text NOT NULL,"
+					  " time timestamptz NOT NULL DEFAULT now(),"
+					  " message text NOT NULL);"
 
-	"CREATE TABLE walferry_state.notes ("
-	" name text, key text, value text NOT NULL, PRIMARY KEY (name, key));"
+					  "CREATE TABLE walferry_state.notes ("
+					  " name text, key text, value text NOT NULL, PRIMARY KEY (name, key));"
 
-	/* A row is deleted in the transaction that inserts it: only the WAL keeps it. */
-	"CREATE TABLE walferry_state.markers (id integer PRIMARY KEY);";
+					  /* A row is deleted in the transaction that inserts it: only the WAL keeps it.
+					   */
+					  "CREATE TABLE walferry_state.markers (id integer PRIMARY KEY);";

@@ -9,6 +9,13 @@
 
 #define STATE_SCHEMA "walferry_state"
 #define STATE_FORMAT 1
+/* Notified, with the name, when apply should look at its row. */
+#define STATE_CHANNEL "walferry"
+
+/* Makes this transaction's commit wait for the disk, and for whatever more the server is set to. */
+#define STATE_COMMIT_DURABLY                                                                       \
+	"SELECT set_config('synchronous_commit', CASE reset_val WHEN 'off' THEN 'on'"                  \
+	" ELSE reset_val END, true) FROM pg_settings WHERE name = 'synchronous_commit'"
 
 typedef enum Phase
 {

@@ -7,7 +7,7 @@
 #include "catalog/mapping.h"
 #include "stream/decoder.h"
 
-/* It asks the plugin for what the mapping (or NULL) takes, and for walferry's own records. */
+/* It asks the plugin for what the mapping (or NULL) takes. */
 extern Decoder *compact_create(const Mapping *mapping);
 
 #endif

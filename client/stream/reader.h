@@ -22,12 +22,15 @@ struct ChangeReader
 {
 	/*
 	 * Appends a piece to the batch, waiting at most wait_ms for it. A piece should be small (some
-	 * tens of kB, or one row) and holds no more than one transaction: batches are cut between pieces.
+	 * tens of kB, or one row) and holds no more than one transaction: batches are cut between
+	 * pieces.
 	 */
 	ReadStatus (*read)(ChangeReader *reader, Batch *batch, int wait_ms, Error *error);
 	/* Says what is durable. Called several times a second, also while nothing is read. Or NULL. */
 	bool (*confirm)(ChangeReader *reader, Lsn durable, Error *error);
 	void (*free)(ChangeReader *reader);
+	/* From another thread, once reading is over: ends a wait in "read" early. Or NULL. */
+	void (*wake)(ChangeReader *reader);
 };
 
 #endif

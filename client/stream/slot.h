@@ -16,8 +16,8 @@ typedef struct Snapshot
 } Snapshot;
 
 /*
- * Creates a slot and exports its snapshot. While open transactions hold that up, the log says which.
- * A signal cancels it and leaves no slot. With a NULL name the slot is temporary.
+ * Creates a slot and exports its snapshot. While open transactions hold that up, the log says
+ * which. A signal cancels it and leaves no slot. With a NULL name the slot is temporary.
  */
 extern bool slot_create(const char *conninfo, const char *name, DecoderKind decoder,
 						Snapshot *snapshot, Error *error);
@@ -28,14 +28,16 @@ extern void snapshot_close(Snapshot *snapshot);
 
 /* A connection with CONN_REPLICATION on which this decoder's plugin is allowed, if it can be. */
 extern Conn *slot_connect(const char *conninfo, DecoderKind decoder, Error *error);
+/* Adds the remedy to a server's refusal of the plugin or of logical decoding. */
+extern void slot_explain(Error *error);
 
 typedef struct SlotInfo
 {
 	char system[32]; /* the server's system identifier; set even if there is no slot */
 	Lsn wal_end;	 /* likewise */
 	bool exists;
-	bool ours; /* a logical slot of this database */
-	bool lost; /* invalidated */
+	bool ours;	  /* a logical slot of this database */
+	bool lost;	  /* invalidated */
 	bool at_risk; /* its WAL is about to be removed */
 	int active_pid;
 	char plugin[NAMEDATALEN];

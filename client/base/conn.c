@@ -1,0 +1,220 @@
+/*
+ * Statements, results and their errors.
+ */
+#include "postgres_fe.h"
+
+#include "base/conn.h"
+#include "base/conn_wait.h"
+
+/* Lost connections, deadlocks, shutdowns, and a server that is out of disk or connections. */
+static const char *const passing_states[] = {"08",	  "40001", "40P01", "53100", "53300",
+											 "57P01", "57P02", "57P03", "57P05", "25P03"};
+
+bool
+conn_error(const Conn *conn, const PGresult *result, Error *error)
+{
+	static const char detail_fields[] = {PG_DIAG_MESSAGE_DETAIL, PG_DIAG_CONTEXT};
+	const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+	const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
+
+	if (sqlstate == NULL)
+	{
+		const char *reason = PQerrorMessage(conn->pg);
+
+		error_set(error, "lost the connection to the %s: %.*s", conn->side,
+				  (int) strcspn(reason, "\n"), reason);
+		error->retry = true;
+		return false;
+	}
+	error_set(error, "%s", PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
+	strlcpy(error->sqlstate, sqlstate, sizeof(error->sqlstate));
+	for (size_t i = 0; i < lengthof(detail_fields); i++)
+	{
+		if (PQresultErrorField(result, detail_fields[i]) != NULL)
+			error_detail(error, "%s", PQresultErrorField(result, detail_fields[i]));
+	}
+	if (hint != NULL)
+		error_hint(error, "%s", hint);
+	for (size_t i = 0; i < lengthof(passing_states); i++)
+		error->retry |= error_is(error, passing_states[i]);
+	error->retry &= !error_is(error, "08P01"); /* a protocol violation would come again */
+	return false;
+}
+
+bool
+conn_flush(Conn *conn, Error *error)
+{
+	int state;
+
+	while ((state = PQflush(conn->pg)) == 1)
+	{
+		if (!conn_wait_server(conn, true, error))
+			return false;
+	}
+	return state == 0 || conn_error(conn, NULL, error);
+}
+
+bool
+conn_next_result(Conn *conn, PGresult **result, Error *error)
+{
+	*result = NULL;
+	while (PQisBusy(conn->pg))
+	{
+		if (!conn_flush(conn, error))
+			return false;
+		/* Flushing reads too. */
+		if (PQisBusy(conn->pg) && !conn_wait_server(conn, false, error))
+			return false;
+	}
+	*result = PQgetResult(conn->pg);
+	return true;
+}
+
+PGresult *
+conn_finish(Conn *conn, Error *error)
+{
+	PGresult *last = NULL;
+	PGresult *result;
+	bool failed = false;
+	Error later;
+
+	while (conn_next_result(conn, &result, failed ? &later : error))
+	{
+		ExecStatusType status = PQresultStatus(result);
+
+		if (result == NULL)
+		{
+			if (!failed && last == NULL)
+				conn_error(conn, NULL, error);
+			if (!failed)
+				return last;
+			break;
+		}
+		PQclear(last);
+		last = result;
+		if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH)
+		{
+			if (!failed)
+				return last;
+			break;
+		}
+		if (!failed && (status == PGRES_FATAL_ERROR || status == PGRES_BAD_RESPONSE))
+		{
+			conn_error(conn, result, error);
+			failed = true;
+		}
+	}
+	PQclear(last);
+	return NULL;
+}
+
+PGresult *
+conn_select_words(Conn *conn, const char *const *words, int count, Error *error)
+{
+	if (!PQsendQueryParams(conn->pg, words[0], count - 1, NULL, words + 1, NULL, NULL, 0))
+	{
+		conn_error(conn, NULL, error);
+		return NULL;
+	}
+	return conn_finish(conn, error);
+}
+
+PGresult *
+conn_script(Conn *conn, const char *sql, Error *error)
+{
+	if (!PQsendQuery(conn->pg, sql))
+	{
+		conn_error(conn, NULL, error);
+		return NULL;
+	}
+	return conn_finish(conn, error);
+}
+
+bool
+conn_discard(PGresult *result)
+{
+	PQclear(result);
+	return result != NULL;
+}
+
+void
+conn_rollback(Conn *conn)
+{
+	PGTransactionStatusType status = PQtransactionStatus(conn->pg);
+	Error ignored;
+
+	if (status == PQTRANS_INTRANS || status == PQTRANS_INERROR)
+		conn_run_script(conn, "ROLLBACK", &ignored);
+}
+
+/* If the server has ended the COPY with an error, that error says more than libpq's. */
+static bool
+copy_failed(Conn *conn, Error *error)
+{
+	return conn_discard(conn_finish(conn, error)) && conn_error(conn, NULL, error);
+}
+
+bool
+conn_copy_put(Conn *conn, const char *data, size_t length, Error *error)
+{
+	/* libpq moves all that it holds after each partial send, so it gets little at a time. */
+	const size_t piece = (size_t) 128 * 1024;
+
+	for (size_t at = 0; at < length; at += piece)
+	{
+		if (PQputCopyData(conn->pg, data + at, (int) Min(piece, length - at)) != 1)
+			return copy_failed(conn, error);
+		if (!conn_flush(conn, error))
+			return false;
+	}
+	return true;
+}
+
+bool
+conn_copy_end(Conn *conn, int64 *rows, Error *error)
+{
+	PGresult *result;
+
+	if (PQputCopyEnd(conn->pg, NULL) != 1)
+		return copy_failed(conn, error);
+	result = conn_finish(conn, error);
+	if (result != NULL && rows != NULL)
+		*rows = strtoll(PQcmdTuples(result), NULL, 10);
+	return conn_discard(result);
+}
+
+int
+conn_copy_get(Conn *conn, char **row, Error *error)
+{
+	int length;
+
+	while ((length = PQgetCopyData(conn->pg, row, true)) == 0)
+	{
+		if (!conn_wait_server(conn, false, error))
+			return -1;
+	}
+	if (length > 0)
+		return length;
+	if (length == -1)
+		return conn_discard(conn_finish(conn, error)) ? 0 : -1;
+	conn_error(conn, NULL, error);
+	return -1;
+}
+
+const char *
+result_text(const PGresult *result, int row, int column)
+{
+	return PQgetisnull(result, row, column) ? NULL : PQgetvalue(result, row, column);
+}
+
+bool
+result_bool(const PGresult *result, int row, int column)
+{
+	return PQgetvalue(result, row, column)[0] == 't';
+}
+
+int64
+result_int(const PGresult *result, int row, int column)
+{
+	return strtoll(PQgetvalue(result, row, column), NULL, 10);
+}

@@ -1,0 +1,157 @@
+/*
+ * A statement may rightly take hours, so a wait has no time limit. But a connection can also go
+ * silent with no TCP error, behind a proxy or a firewall. The server tells the two apart: if our
+ * session is gone, or waits for us while we wait for it, twice in a row, the connection is dead.
+ */
+#include "postgres_fe.h"
+
+#include <poll.h>
+
+#include "base/clock.h"
+#include "base/conn_wait.h"
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#define ABORT_CHECK_MS 100
+#define FIRST_LOOK_MS 2000
+
+static int timeout_seconds = 60;
+
+void
+conn_set_timeout(int seconds)
+{
+	timeout_seconds = seconds;
+}
+
+int
+conn_timeout(void)
+{
+	return timeout_seconds;
+}
+
+static bool
+must_stop(const Conn *conn)
+{
+	return (interrupt_requested() && !(conn->flags & CONN_CLEANUP)) ||
+		   (conn->abort != NULL && *conn->abort);
+}
+
+bool
+conn_wait_socket(const Conn *conn, short events, int milliseconds, bool *ready, Error *error)
+{
+	struct pollfd waits[] = {
+		{.fd = PQsocket(conn->pg), .events = events},
+		{.fd = conn->flags & CONN_CLEANUP ? -1 : interrupt_fd(), .events = POLLIN}};
+
+	*ready = false;
+	if (waits[0].fd < 0)
+		return conn_error(conn, NULL, error);
+	do
+	{
+		int slice = conn->abort != NULL ? Min(milliseconds, ABORT_CHECK_MS) : milliseconds;
+
+		if (!must_stop(conn) && poll(waits, lengthof(waits), slice) < 0 && errno != EINTR)
+			return error_set(error, "could not wait for the %s: %m", conn->side);
+		if (must_stop(conn))
+			return interrupt_error(error);
+		milliseconds -= slice;
+		*ready = waits[0].revents != 0;
+	} while (!*ready && milliseconds > 0);
+	return true;
+}
+
+static void
+cancel_statement(const Conn *conn)
+{
+	PGcancel *cancel = PQgetCancel(conn->pg);
+	char reason[256];
+
+	if (cancel != NULL && !PQcancel(cancel, reason, sizeof(reason)))
+		log_debug("could not cancel a statement on the %s: %s", conn->side, reason);
+	PQfreeCancel(cancel);
+}
+
+/* Logs who blocks the session. True if it seems dead; the second time in a row that ends it. */
+static bool
+examine(const Conn *conn, bool seemed_dead)
+{
+	Error error;
+	Conn *other = conn_open(conn->conninfo,
+							(conn->flags & (CONN_TARGET | CONN_CLEANUP)) | CONN_EXAMINER, &error);
+	NumberText pid = text_number(PQbackendPID(conn->pg));
+	PGresult *result = NULL;
+	bool dead;
+
+	if (other != NULL)
+		result = conn_select(
+			other, &error,
+			"SELECT a.wait_event_type = 'Client',"
+			" (SELECT string_agg(CASE WHEN p = 0 THEN 'a prepared transaction' ELSE"
+			"    concat('process ', p, ' (', concat_ws(', ', 'role ' || b.usename,"
+			"     'database ' || b.datname, b.state,"
+			"     'open for ' || date_trunc('second', now() - b.xact_start)), ')') END, ', ')"
+			"  FROM unnest(pg_blocking_pids(a.pid)) p LEFT JOIN pg_stat_activity b ON b.pid = p),"
+			" a.pid IS NULL, pg_backend_pid()"
+			" FROM (SELECT) s LEFT JOIN pg_stat_activity a ON a.pid = $1",
+			pid.text);
+	if (result == NULL)
+	{
+		/* A server that answers with a refusal, say of one connection too many, is alive. */
+		dead = other == NULL ? strstr(error.message, "FATAL") == NULL : error.sqlstate[0] == '\0';
+		conn_close(other);
+		return dead;
+	}
+
+	/* A pooler makes up the process numbers, so behind one a session cannot be found. */
+	dead = result_int(result, 0, 3) == PQbackendPID(other->pg) &&
+		   (result_bool(result, 0, 0) || result_bool(result, 0, 2));
+	if (result_text(result, 0, 1) != NULL)
+		log_warning(conn->flags & CONN_REPLICATION
+						? "creating a slot on the %s has to wait for the open transaction of %s"
+						: "waiting on the %s for a lock held by %s",
+					conn->side, result_text(result, 0, 1));
+	if (dead && seemed_dead)
+		conn_run(other, &error, "SELECT pg_terminate_backend($1)", pid.text);
+	PQclear(result);
+	conn_close(other);
+	return dead;
+}
+
+bool
+conn_wait_server(Conn *conn, bool write, Error *error)
+{
+	int patience = conn_timeout() * 1000 / 2;
+	int wait_ms = conn->flags & CONN_EXAMINER ? patience : Min(FIRST_LOOK_MS, patience);
+	bool seemed_dead = false;
+	bool ready = false;
+
+	for (;; wait_ms = patience)
+	{
+		bool dead;
+
+		if (!conn_wait_socket(conn, write ? POLLIN | POLLOUT : POLLIN, wait_ms, &ready, error))
+		{
+			if (error->interrupted)
+				cancel_statement(conn);
+			return false;
+		}
+		if (ready)
+			return PQconsumeInput(conn->pg) || conn_error(conn, NULL, error);
+		dead = (conn->flags & CONN_EXAMINER) || examine(conn, seemed_dead);
+		if (dead && (seemed_dead || (conn->flags & CONN_EXAMINER)))
+		{
+			error_set(error, "the connection to the %s has gone silent", conn->side);
+			error->retry = true;
+			return false;
+		}
+		seemed_dead = dead;
+	}
+}
+
+bool
+conn_poll(Conn *conn, int milliseconds, bool *ready, Error *error)
+{
+	return conn_wait_socket(conn, POLLIN, milliseconds, ready, error) &&
+		   (!*ready || PQconsumeInput(conn->pg) || conn_error(conn, NULL, error));
+}

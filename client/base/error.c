@@ -1,0 +1,96 @@
+#include "postgres_fe.h"
+
+#include "base/error.h"
+
+/* Formats into a field. Text that does not fit is cut between characters and ends in "...". */
+static void pg_attribute_printf(3, 0)
+	format_field(char *field, size_t size, const char *format, va_list args)
+{
+	size_t end;
+
+	if ((size_t) vsnprintf(field, size, format, args) < size || size < sizeof("..."))
+		return;
+	end = size - sizeof("...");
+	while (end > 0 && (field[end] & 0xC0) == 0x80)
+		end--;
+	strlcpy(field + end, "...", size - end);
+}
+
+static void pg_attribute_printf(3, 0)
+	start(Error *error, ExitCode code, const char *format, va_list args)
+{
+	/* The arguments may point into the error that is being replaced. */
+	Error fresh = {.code = code};
+
+	format_field(fresh.message, sizeof(fresh.message), format, args);
+	*error = fresh;
+}
+
+bool
+error_set(Error *error, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	start(error, EXIT_FAILED, format, args);
+	va_end(args);
+	return false;
+}
+
+bool
+error_set_code(Error *error, ExitCode code, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	start(error, code, format, args);
+	va_end(args);
+	return false;
+}
+
+bool
+error_detail(Error *error, const char *format, ...)
+{
+	size_t used = strlen(error->detail);
+	va_list args;
+
+	if (used > 0 && used + 1 < sizeof(error->detail))
+		error->detail[used++] = '\n';
+	va_start(args, format);
+	format_field(error->detail + used, sizeof(error->detail) - used, format, args);
+	va_end(args);
+	return false;
+}
+
+bool
+error_hint(Error *error, const char *format, ...)
+{
+	char hint[sizeof(error->hint)];
+	va_list args;
+
+	va_start(args, format);
+	format_field(hint, sizeof(hint), format, args);
+	va_end(args);
+	strlcpy(error->hint, hint, sizeof(error->hint));
+	return false;
+}
+
+bool
+error_wrap(Error *error, const char *format, ...)
+{
+	Error wrapped;
+	va_list args;
+
+	va_start(args, format);
+	start(&wrapped, EXIT_FAILED, format, args);
+	va_end(args);
+	error_set(&wrapped, "%s: %s", wrapped.message, error->message);
+	strlcpy(error->message, wrapped.message, sizeof(error->message));
+	return false;
+}
+
+bool
+error_is(const Error *error, const char *sqlstate)
+{
+	return strncmp(error->sqlstate, sqlstate, strlen(sqlstate)) == 0;
+}

@@ -1,0 +1,105 @@
+#include "postgres_fe.h"
+
+#include "base/sql.h"
+
+int
+table_name_compare(TableName a, TableName b)
+{
+	int order = strcmp(a.schema, b.schema);
+
+	return order != 0 ? order : strcmp(a.name, b.name);
+}
+
+bool
+table_name_equal(TableName a, TableName b)
+{
+	return table_name_compare(a, b) == 0;
+}
+
+/* Between quotes, with "escape" (or, for 0, the character again) before each special character. */
+static void
+append_quoted(StringInfo out, const char *text, char quote, const char *special, char escape)
+{
+	appendStringInfoChar(out, quote);
+	for (;;)
+	{
+		size_t plain = strcspn(text, special);
+
+		appendBinaryStringInfo(out, text, (int) plain);
+		text += plain;
+		if (*text == '\0')
+			break;
+		appendStringInfoChar(out, (char) (escape != '\0' ? escape : *text));
+		appendStringInfoChar(out, *text++);
+	}
+	appendStringInfoChar(out, quote);
+}
+
+void
+sql_append_name(StringInfo out, const char *name)
+{
+	append_quoted(out, name, '"', "\"", '\0');
+}
+
+void
+sql_append_table(StringInfo out, TableName table)
+{
+	sql_append_name(out, table.schema);
+	appendStringInfoChar(out, '.');
+	sql_append_name(out, table.name);
+}
+
+/* A StringInfo starts at 1 kB, which is too much to keep for a name. */
+static char *
+trimmed(const StringInfoData *text)
+{
+	return pg_realloc(text->data, text->len + 1);
+}
+
+char *
+sql_name(const char *name)
+{
+	StringInfoData out;
+
+	initStringInfo(&out);
+	sql_append_name(&out, name);
+	return trimmed(&out);
+}
+
+char *
+sql_table(TableName table)
+{
+	StringInfoData out;
+
+	initStringInfo(&out);
+	sql_append_table(&out, table);
+	return trimmed(&out);
+}
+
+void
+sql_append_literal(StringInfo out, const char *text)
+{
+	if (strchr(text, '\\') != NULL)
+		appendStringInfoChar(out, 'E');
+	append_quoted(out, text, '\'', "'\\", '\0');
+}
+
+void
+sql_array_add(StringInfo array, const char *element)
+{
+	if (array->len == 0)
+		appendStringInfoChar(array, '{');
+	else
+		array->data[array->len - 1] = ',';
+	if (element == NULL)
+		appendStringInfoString(array, "NULL");
+	else
+		append_quoted(array, element, '"', "\"\\", '\\');
+	appendStringInfoChar(array, '}');
+}
+
+const char *
+sql_array(const StringInfoData *array)
+{
+	return array->len > 0 ? array->data : "{}";
+}

@@ -1,0 +1,68 @@
+#include "postgres_fe.h"
+
+#include "mb/pg_wchar.h"
+
+#include "base/text.h"
+
+void
+text_append_printable(StringInfo out, const char *text)
+{
+	for (const unsigned char *c = (const unsigned char *) text; *c != '\0'; c++)
+	{
+		if (*c == '\n')
+			appendStringInfoString(out, "\\n");
+		else if (*c == '\t')
+			appendStringInfoString(out, "\\t");
+		else if (*c < ' ' || *c == 0x7F)
+			appendStringInfo(out, "\\x%02X", *c);
+		else if (c[0] == 0xC2 && c[1] >= 0x80 && c[1] <= 0x9F)
+			appendStringInfo(out, "\\x%02X", *++c); /* terminals obey these controls too */
+		else
+			appendStringInfoChar(out, (char) *c);
+	}
+}
+
+json_t *
+text_to_json(const char *text)
+{
+	json_t *json = text != NULL ? json_string(text) : json_null();
+	char *mended;
+	int length;
+
+	if (json != NULL)
+		return json;
+	mended = pg_strdup(text);
+	length = (int) strlen(mended);
+	for (int at = 0; at < length; at++)
+	{
+		at += pg_encoding_verifymbstr(PG_UTF8, mended + at, length - at);
+		if (at < length)
+			mended[at] = '?';
+	}
+	json = json_string(mended);
+	pg_free(mended);
+	return json;
+}
+
+SizeText
+text_size(int64 bytes)
+{
+	static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
+	double size = (double) bytes;
+	size_t unit = 0;
+	SizeText out;
+
+	for (; size >= 1024; unit++)
+		size /= 1024;
+	snprintf(out.text, sizeof(out.text), "%.*f %s", unit > 0 && size < 10, size, units[unit]);
+	return out;
+}
+
+NumberText
+text_number(int64 number)
+{
+	NumberText out;
+
+	snprintf(out.text, sizeof(out.text), INT64_FORMAT, number);
+	return out;
+}

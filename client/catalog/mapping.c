@@ -1,0 +1,100 @@
+#include "postgres_fe.h"
+
+#include <jansson.h>
+
+#include "catalog/mapping.h"
+
+Lineage
+lineage_from_json(Arena *arena, const char *text)
+{
+	json_t *words = json_loads(text, 0, NULL);
+	size_t count = json_array_size(words) / 2;
+	TableName *names = arena_array(arena, TableName, count);
+
+	for (size_t i = 0; i < count; i++)
+	{
+		names[i].schema = arena_strdup(arena, json_string_value(json_array_get(words, 2 * i)));
+		names[i].name = arena_strdup(arena, json_string_value(json_array_get(words, 2 * i + 1)));
+	}
+	json_decref(words);
+	return (Lineage){(int) count, names};
+}
+
+bool
+mapping_schema_reserved(const char *schema)
+{
+	return strncmp(schema, "pg_", strlen("pg_")) == 0 ||
+		   strcmp(schema, "information_schema") == 0 || strcmp(schema, "walferry") == 0 ||
+		   strcmp(schema, "walferry_state") == 0 ||
+		   strncmp(schema, "walferry_fence", strlen("walferry_fence")) == 0;
+}
+
+static int
+compare_config(const void *key, const void *element)
+{
+	return table_name_compare(*(const TableName *) key, ((const TableConfig *) element)->table);
+}
+
+const TableConfig *
+mapping_find(const Mapping *mapping, TableName table)
+{
+	if (mapping->table_count == 0)
+		return NULL;
+	return bsearch(&table, mapping->tables, mapping->table_count, sizeof(TableConfig),
+				   compare_config);
+}
+
+TableConfig
+mapping_config(const Mapping *mapping, Lineage lineage)
+{
+	const TableConfig *entry = NULL;
+	TableConfig config = {.table = lineage.names[0]};
+
+	for (int i = 0; i < lineage.count && entry == NULL; i++)
+		entry = mapping_find(mapping, lineage.names[i]);
+	if (entry != NULL)
+		config = *entry;
+	for (ConflictKind kind = 0; kind < RULED_CONFLICTS; kind++)
+	{
+		if (config.conflicts[kind].count == 0)
+			config.conflicts[kind] = mapping->conflicts[kind];
+		if (config.conflicts[kind].count == 0)
+			config.conflicts[kind] = conflict_default(kind);
+	}
+	if (config.on_error == ON_ERROR_UNSET)
+		config.on_error = mapping->on_error;
+	if (config.on_error == ON_ERROR_UNSET)
+		config.on_error = ON_ERROR_STOP;
+	return config;
+}
+
+const char *
+mapping_target_schema(const Mapping *mapping, const char *schema)
+{
+	int index = name_list_find(&mapping->schemas_from, schema);
+
+	return index >= 0 ? mapping->schemas_to.names[index] : schema;
+}
+
+TableName
+mapping_target_table(const Mapping *mapping, TableName table)
+{
+	const TableConfig *entry = mapping_find(mapping, table);
+	TableName target = {mapping_target_schema(mapping, table.schema), table.name};
+
+	if (entry != NULL && entry->target.name != NULL)
+		target.name = entry->target.name;
+	if (entry != NULL && entry->target.schema != NULL)
+		target.schema = entry->target.schema;
+	return target;
+}
+
+const char *
+mapping_target_column(const TableConfig *config, const char *column)
+{
+	int index = name_list_find(&config->rename_from, column);
+
+	if (name_list_find(&config->exclude_columns, column) >= 0)
+		return NULL;
+	return index >= 0 ? config->rename_to.names[index] : column;
+}

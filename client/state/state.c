@@ -1,0 +1,317 @@
+#include "postgres_fe.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "state/locks.h"
+#include "state/schema.h"
+#include "state/state.h"
+
+#define FIND_SCHEMA                                                                                \
+	"SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"                         \
+	" WHERE n.nspname = 'walferry_state' AND c.relname = 'format'"
+
+static const char *const phase_names[] = {"schema", "copy", "stream"};
+
+const char *
+phase_name(Phase phase)
+{
+	return phase_names[phase];
+}
+
+/* Begins a transaction in which nobody else creates or drops the schema. */
+static bool
+begin_exclusive(Conn *conn, bool *exists, Error *error)
+{
+	PGresult *result = conn_script(
+		conn, "BEGIN; SELECT pg_advisory_xact_lock(" LOCK_SCHEMA ");" FIND_SCHEMA, error);
+
+	*exists = PQntuples(result) > 0;
+	return conn_discard(result);
+}
+
+static bool
+end_exclusive(Conn *conn, bool ok, Error *error)
+{
+	if (ok)
+		return conn_run_script(conn, "COMMIT", error);
+	conn_rollback(conn);
+	return false;
+}
+
+static bool
+begin_with_schema(Conn *conn, Error *error)
+{
+	bool exists;
+
+	if (!begin_exclusive(conn, &exists, error))
+		return false;
+	if (exists || (conn_run_script(conn, state_schema_ddl, error) &&
+				   conn_run_script(conn, state_steps_ddl, error)))
+		return true;
+	error_wrap(error, "could not create the schema walferry_state on the %s", conn->side);
+	if (error_is(error, "42501"))
+		error_hint(error, "Grant this role CREATE on the database.");
+	return false;
+}
+
+bool
+state_create_schema(Conn *conn, Error *error)
+{
+	return end_exclusive(conn, begin_with_schema(conn, error), error);
+}
+
+static void
+read_replication(const PGresult *result, Replication *replication)
+{
+	const char *decoder = result_text(result, 0, 2);
+
+	replication->exists = true;
+	strlcpy(replication->source_system, result_text(result, 0, 1),
+			sizeof(replication->source_system));
+	if (decoder != NULL)
+		replication->decoder = strcmp(decoder, decoder_name(DECODER_PGOUTPUT)) == 0
+								   ? DECODER_PGOUTPUT
+								   : DECODER_WALFERRY;
+	for (size_t i = 0; i < lengthof(phase_names); i++)
+	{
+		if (strcmp(result_text(result, 0, 3), phase_names[i]) == 0)
+			replication->phase = (Phase) i;
+	}
+	replication->position = lsn_from(result_text(result, 0, 4));
+	replication->hold_at = lsn_from(result_text(result, 0, 5));
+	replication->generation = result_int(result, 0, 6);
+}
+
+static bool
+schema_exists(Conn *target, bool *exists, Error *error)
+{
+	PGresult *result;
+
+	*exists = true;
+	if (target->has_state)
+		return true;
+	result = conn_select(target, error, FIND_SCHEMA);
+	*exists = target->has_state = PQntuples(result) > 0;
+	return conn_discard(result);
+}
+
+bool
+state_load(Conn *target, const char *name, Replication *replication, Error *error)
+{
+	PGresult *result;
+	int64 format;
+	bool exists;
+
+	*replication = (Replication){0};
+	if (!schema_exists(target, &exists, error))
+		return false;
+	if (!exists)
+		return true;
+
+	/* Through JSON, so that a later format's columns do not fail the query before the check. */
+	result = conn_select(target, error,
+						 "SELECT f.version, j->>'source_system', j->>'decoder', j->>'phase',"
+						 " j->>'position', j->>'hold_at', j->>'generation'"
+						 " FROM (SELECT max(version) AS version FROM walferry_state.format) f"
+						 " LEFT JOIN (SELECT to_json(r) AS j FROM walferry_state.replications r"
+						 "  WHERE name = $1) r ON true",
+						 name);
+	if (result == NULL)
+	{
+		target->has_state = false;
+		return error_wrap(error, "could not read walferry_state on the %s", target->side);
+	}
+	format = result_int(result, 0, 0);
+	if (format == STATE_FORMAT && result_text(result, 0, 1) != NULL)
+		read_replication(result, replication);
+	PQclear(result);
+	if (format == STATE_FORMAT)
+		return true;
+	error_set(error,
+			  "walferry_state on the %s has format " INT64_FORMAT ", and this release reads %d",
+			  target->side, format, STATE_FORMAT);
+	return error_hint(error, "Use the release of walferry that wrote it, or a later one.");
+}
+
+bool
+state_register(Conn *target, const char *name, const char *source_system, DecoderKind decoder,
+			   Error *error)
+{
+	bool ok =
+		begin_with_schema(target, error) && conn_run_script(target, STATE_COMMIT_DURABLY, error) &&
+		conn_run(target, error,
+				 "INSERT INTO walferry_state.replications (name, source_system, decoder, phase)"
+				 " VALUES ($1, $2, $3, $4)",
+				 name, source_system, decoder == DECODER_UNSET ? NULL : decoder_name(decoder),
+				 phase_name(PHASE_SCHEMA));
+
+	return end_exclusive(target, ok, error);
+}
+
+static bool
+remove_rows(Conn *target, const char *name, Error *error)
+{
+	PGresult *tables = conn_select(
+		target, error,
+		"SELECT format('DELETE FROM %s WHERE name = $1', c.oid::regclass)"
+		" FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = 'name'"
+		" WHERE c.relnamespace = 'walferry_state'::regnamespace AND c.relkind = 'r'");
+	bool ok = tables != NULL;
+
+	for (int i = 0; ok && i < PQntuples(tables); i++)
+		ok = conn_run(target, error, result_text(tables, i, 0), name);
+	PQclear(tables);
+	return ok;
+}
+
+/*
+ * The schema stays while a two-way publication has its marker tables, and when the user has built
+ * something on it: a view of the conflict log, say.
+ */
+static bool
+drop_unused_schema(Conn *target, Error *error)
+{
+	PGresult *drop = conn_select(
+		target, error,
+		"SELECT format('SAVEPOINT unused; DROP TABLE %s; DROP SCHEMA walferry_state',"
+		"  string_agg(c.oid::regclass::text, ', '))"
+		" FROM pg_class c WHERE c.relnamespace = 'walferry_state'::regnamespace AND c.relkind = 'r'"
+		" HAVING NOT EXISTS (SELECT FROM walferry_state.replications)"
+		" AND NOT bool_or(c.oid IN (SELECT prrelid FROM pg_publication_rel))");
+	bool ok = drop != NULL;
+
+	if (PQntuples(drop) > 0 && !conn_run_script(target, result_text(drop, 0, 0), error))
+	{
+		log_warning("the schema walferry_state stays on the %s: %s", target->side, error->message);
+		ok = conn_run_script(target, "ROLLBACK TO unused", error);
+	}
+	PQclear(drop);
+	return ok;
+}
+
+bool
+state_remove(Conn *target, const char *name, Error *error)
+{
+	bool exists;
+	bool ok = begin_exclusive(target, &exists, error) &&
+			  (!exists || (remove_rows(target, name, error) && drop_unused_schema(target, error)));
+
+	target->has_state = false;
+	return end_exclusive(target, ok, error);
+}
+
+bool
+state_set_phase(Conn *target, const char *name, Phase phase, Error *error)
+{
+	return conn_run(target, error,
+					"UPDATE walferry_state.replications SET phase = $2, updated = now()"
+					" WHERE name = $1",
+					name, phase_name(phase));
+}
+
+bool
+state_set_position(Conn *target, const char *name, Lsn position, Error *error)
+{
+	return conn_run(target, error,
+					"UPDATE walferry_state.replications SET position = $2, updated = now()"
+					" WHERE name = $1",
+					name, lsn_format(position).text);
+}
+
+bool
+state_announce(Conn *target, const char *name, Error *error)
+{
+	return conn_run(target, error,
+					"UPDATE walferry_state.replications SET generation = generation + 1"
+					" WHERE name = $1 RETURNING pg_notify('" STATE_CHANNEL "', name)",
+					name);
+}
+
+bool
+state_begin_marked(Conn *target, Error *error)
+{
+	return conn_run_script(target,
+						   "BEGIN; INSERT INTO walferry_state.markers VALUES (pg_backend_pid());"
+						   "DELETE FROM walferry_state.markers WHERE id = pg_backend_pid()",
+						   error);
+}
+
+bool
+state_try_lock(Conn *target, const char *name, bool *locked, Error *error)
+{
+	PGresult *result = conn_select(
+		target, error, "SELECT pg_try_advisory_lock(" LOCK_RUN "), EXISTS (" FIND_SCHEMA ")", name);
+
+	*locked = result != NULL && result_bool(result, 0, 0);
+	target->has_state = result != NULL && result_bool(result, 0, 1);
+	return conn_discard(result);
+}
+
+bool
+state_lock_holder(Conn *target, const char *name, int *pid, Error *error)
+{
+	PGresult *result = conn_select(
+		target, error,
+		"SELECT pid FROM pg_locks, (SELECT " LOCK_RUN ") k (high, low)"
+		" WHERE locktype = 'advisory' AND granted AND objsubid = 2"
+		" AND (classid, objid) = (high::oid, low::oid)"
+		" AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
+		name);
+
+	*pid = PQntuples(result) > 0 ? (int) result_int(result, 0, 0) : 0;
+	return conn_discard(result);
+}
+
+void
+state_record_error(Conn *target, const char *name, const Error *failure)
+{
+	Error ignored;
+
+	if (failure == NULL)
+	{
+		conn_run(target, &ignored, "DELETE FROM walferry_state.errors WHERE name = $1", name);
+		return;
+	}
+	conn_run(target, &ignored,
+			 "INSERT INTO walferry_state.errors (name, exit_code, lsn, message, detail, hint)"
+			 " SELECT name, $2, $3, $4, $5, $6 FROM walferry_state.replications WHERE name = $1"
+			 " ON CONFLICT (name) DO UPDATE SET (time, exit_code, lsn, message, detail, hint) ="
+			 " (now(), $2, $3, $4, $5, $6)",
+			 name, text_number(failure->code).text,
+			 failure->lsn != LSN_NONE ? lsn_format(failure->lsn).text : NULL, failure->message,
+			 failure->detail, failure->hint);
+}
+
+bool
+state_warn(Conn *target, const char *name, const char *message, Error *error)
+{
+	log_warning("%s", message);
+	return conn_run(target, error,
+					"WITH pruned AS (DELETE FROM walferry_state.warnings WHERE id IN (SELECT id"
+					"  FROM walferry_state.warnings WHERE name = $1 ORDER BY id DESC OFFSET 99))"
+					" INSERT INTO walferry_state.warnings (name, message) VALUES ($1, $2)",
+					name, message);
+}
+
+bool
+state_get_note(Conn *target, const char *name, const char *key, char **value, Error *error)
+{
+	PGresult *result = conn_select(
+		target, error, "SELECT value FROM walferry_state.notes WHERE name = $1 AND key = $2", name,
+		key);
+
+	*value = PQntuples(result) > 0 ? pg_strdup(result_text(result, 0, 0)) : NULL;
+	return conn_discard(result);
+}
+
+bool
+state_set_note(Conn *target, const char *name, const char *key, const char *value, Error *error)
+{
+	if (value == NULL)
+		return conn_run(target, error,
+						"DELETE FROM walferry_state.notes WHERE name = $1 AND key = $2", name, key);
+	return conn_run(target, error,
+					"INSERT INTO walferry_state.notes VALUES ($1, $2, $3)"
+					" ON CONFLICT (name, key) DO UPDATE SET value = $3",
+					name, key, value);
+}

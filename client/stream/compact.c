@@ -1,0 +1,284 @@
+#include "postgres_fe.h"
+
+#include <jansson.h>
+
+#include "stream/compact.h"
+#include "stream/scanner.h"
+
+#define COMPACT_VERSION 1
+#define FLAG_KEY 1
+#define FLAG_GENERATED 2
+
+typedef struct CompactDecoder
+{
+	Decoder decoder;
+	RelationSet *relations;
+	Relation *last; /* that of the last change, which saves a look-up */
+	uint64 version;
+} CompactDecoder;
+
+static bool
+read_columns(Relation *relation, json_t *columns)
+{
+	for (int i = 0; i < relation->column_count; i++)
+	{
+		const char *name;
+		const char *type;
+		int number;
+		int flags;
+
+		if (json_unpack(json_array_get(columns, i), "[ssii]", &name, &type, &number, &flags) != 0)
+			return false;
+		relation->columns[i] = (Column){.name = arena_strdup(&relation->arena, name),
+										.type = arena_strdup(&relation->arena, type),
+										.number = (int16) number,
+										.key = flags & FLAG_KEY,
+										.generated = flags & FLAG_GENERATED};
+	}
+	return true;
+}
+
+/* These records are rare, so jansson reads them. Returns the record's length, or 0. */
+static size_t
+read_relation(CompactDecoder *self, const char *record, size_t most)
+{
+	json_error_t end;
+	json_t *json = json_loadb(record, most, JSON_DISABLE_EOF_CHECK, &end);
+	const char *kind;
+	const char *identity;
+	json_int_t oid;
+	TableName table;
+	json_t *columns;
+	bool ok = json != NULL &&
+			  json_unpack(json, "[sIssso]", &kind, &oid, &table.schema, &table.name, &identity,
+						  &columns) == 0 &&
+			  json_is_array(columns) && json_array_size(columns) <= MAX_COLUMNS;
+
+	if (ok)
+	{
+		Relation *relation =
+			relation_create((Oid) oid, table, identity[0], (int) json_array_size(columns));
+
+		self->last = NULL;
+		ok = read_columns(relation, columns);
+		if (ok)
+			relation_set_put(self->relations, relation);
+		else
+			relation_release(relation);
+	}
+	json_decref(json);
+	return ok ? (size_t) end.position : 0;
+}
+
+/* Scans an OID and adds a change of that table. NULL if that fails. */
+static inline Change *
+add_change(CompactDecoder *self, Scanner *scanner, Batch *batch, ChangeOp op)
+{
+	Oid oid = (Oid) scanner_integer(scanner, PG_UINT32_MAX);
+
+	if (self->last == NULL || self->last->oid != oid)
+		self->last = relation_set_get(self->relations, oid);
+	scanner->failed |= self->last == NULL || !batch_is_open(batch);
+	return scanner->failed ? NULL : batch_add(batch, op, self->last);
+}
+
+static inline Value *
+read_row(Scanner *scanner, Batch *batch, const Relation *relation)
+{
+	Value *row = batch_row(batch, relation);
+
+	scanner_expect(scanner, ',');
+	scanner_row(scanner, row, relation->column_count);
+	return row;
+}
+
+static void
+read_change(CompactDecoder *self, Scanner *scanner, Batch *batch, ChangeOp op)
+{
+	Change *change = add_change(self, scanner, batch, op);
+
+	if (change == NULL)
+		return;
+	if (op != CHANGE_DELETE)
+		change->new_row = read_row(scanner, batch, change->relation);
+	if (op == CHANGE_DELETE || (op == CHANGE_UPDATE && *scanner->next == ','))
+		change->old_row = read_row(scanner, batch, change->relation);
+}
+
+static void
+read_truncate(CompactDecoder *self, Scanner *scanner, Batch *batch)
+{
+	int32 first = batch->change_count;
+	bool restart_identity;
+
+	scanner_expect(scanner, '[');
+	do
+		add_change(self, scanner, batch, CHANGE_TRUNCATE);
+	while (!scanner->failed && scanner_accept(scanner, ','));
+	scanner_expect(scanner, ']');
+	scanner_expect(scanner, ',');
+	restart_identity = scanner_integer(scanner, 1) != 0;
+	for (int32 i = first; i < batch->change_count; i++)
+		batch->changes[i].restart_identity = restart_identity;
+}
+
+static void
+read_begin(Scanner *scanner, Batch *batch)
+{
+	uint32 xid = (uint32) scanner_integer(scanner, PG_UINT32_MAX);
+	Lsn lsn;
+	WallTime time;
+
+	scanner_expect(scanner, ',');
+	lsn = scanner_integer(scanner, LSN_MAX);
+	scanner_expect(scanner, ',');
+	time = scanner_accept(scanner, '-') ? -1 : 1;
+	time *= (WallTime) (scanner_integer(scanner, PG_INT64_MAX) & PG_INT64_MAX);
+	scanner->failed |= lsn == LSN_NONE || batch_is_open(batch);
+	if (!scanner->failed)
+		batch_begin(batch, xid, lsn, time);
+}
+
+static void
+read_record(CompactDecoder *self, Scanner *scanner, const char *end, Batch *batch)
+{
+	char *start = scanner->next;
+	char kind = start[2];
+
+	scanner->failed |= start[0] != '[' || start[1] != '"' || kind == '\0' || start[3] != '"' ||
+					   (self->version != COMPACT_VERSION && kind != 'V');
+	if (scanner->failed)
+		return;
+	scanner->next += 4;
+	if (kind != 'C')
+		scanner_expect(scanner, ',');
+	switch (kind)
+	{
+		case 'V':
+			self->version = scanner_integer(scanner, PG_UINT32_MAX);
+			scanner->failed |= self->version != COMPACT_VERSION;
+			break;
+		case 'B':
+			read_begin(scanner, batch);
+			break;
+		case 'R':
+			scanner->next = start + read_relation(self, start, end - start);
+			scanner->failed |= scanner->next == start;
+			return;
+		case 'I':
+			read_change(self, scanner, batch, CHANGE_INSERT);
+			break;
+		case 'U':
+			read_change(self, scanner, batch, CHANGE_UPDATE);
+			break;
+		case 'D':
+			read_change(self, scanner, batch, CHANGE_DELETE);
+			break;
+		case 'T':
+			read_truncate(self, scanner, batch);
+			break;
+		case 'C':
+			scanner->failed |= !batch_is_open(batch) || *scanner->next != ']';
+			if (!scanner->failed)
+				batch_commit(batch, batch->transactions[batch->transaction_count - 1].lsn);
+			break;
+		default:
+			scanner->failed = true;
+	}
+	scanner_expect(scanner, ']');
+}
+
+static bool
+decode_message(Decoder *decoder, const char *data, size_t length, Batch *batch, Error *error)
+{
+	CompactDecoder *self = (CompactDecoder *) decoder;
+	char *text = arena_alloc(&batch->arena, length + SCANNER_PADDING);
+	Scanner scanner = {.next = text};
+
+	memcpy(text, data, length);
+	memset(text + length, 0, SCANNER_PADDING);
+	scanner_expect(&scanner, '[');
+	do
+		read_record(self, &scanner, text + length, batch);
+	while (!scanner.failed && scanner_accept(&scanner, ','));
+	scanner_expect(&scanner, ']');
+	if (!scanner.failed && scanner.next == text + length)
+		return true;
+
+	if (self->version != 0 && self->version != COMPACT_VERSION)
+		error_set(error, "the plugin writes format version %u, and this client reads %d",
+				  (unsigned) self->version, COMPACT_VERSION);
+	else
+		error_set(error, "the plugin sent a message that is not valid at byte %d",
+				  (int) (scanner.next - text));
+	return error_hint(error, "Install the same release of walferry on the source and here.");
+}
+
+static void
+free_decoder(Decoder *decoder)
+{
+	relation_set_free(((CompactDecoder *) decoder)->relations);
+	pfree(decoder->options);
+	pg_free(decoder);
+}
+
+/* Adds the option unless the list is empty, and empties the list. */
+static void
+append_option(StringInfo options, const char *name, StringInfo list)
+{
+	if (list->len == 0)
+		return;
+	/* Replication commands know no E'' strings. The list starts with a comma too many. */
+	appendStringInfo(options, ", \"%s\" '", name);
+	for (const char *c = list->data + 1; *c != '\0'; c++)
+	{
+		if (*c == '\'')
+			appendStringInfoChar(options, '\'');
+		appendStringInfoChar(options, *c);
+	}
+	appendStringInfoChar(options, '\'');
+	resetStringInfo(list);
+}
+
+static void
+append_filters(StringInfo options, const Mapping *mapping)
+{
+	StringInfoData list;
+
+	initStringInfo(&list);
+	for (int i = 0; i < mapping->include.count; i++)
+		appendStringInfo(&list, ",%s", mapping->include.names[i]);
+	append_option(options, "include-tables", &list);
+	for (int i = 0; i < mapping->exclude.count; i++)
+		appendStringInfo(&list, ",%s", mapping->exclude.names[i]);
+	append_option(options, "exclude-tables", &list);
+	for (int i = 0; i < mapping->table_count; i++)
+	{
+		const TableConfig *config = &mapping->tables[i];
+
+		for (int k = 0; k < config->exclude_columns.count; k++)
+		{
+			appendStringInfoChar(&list, ',');
+			sql_append_table(&list, config->table);
+			appendStringInfoChar(&list, '.');
+			sql_append_name(&list, config->exclude_columns.names[k]);
+		}
+	}
+	append_option(options, "exclude-columns", &list);
+	pfree(list.data);
+}
+
+Decoder *
+compact_create(const Mapping *mapping)
+{
+	CompactDecoder *self = pg_malloc0(sizeof(CompactDecoder));
+	StringInfoData options;
+
+	initStringInfo(&options);
+	appendStringInfoString(&options, "format 'compact'");
+	if (mapping != NULL)
+		append_filters(&options, mapping);
+	self->decoder = (Decoder){options.data, decode_message, free_decoder};
+	self->relations = relation_set_create();
+	return &self->decoder;
+}

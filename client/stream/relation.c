@@ -1,0 +1,114 @@
+/*
+ * The stream's descriptions of tables.
+ */
+#include "postgres_fe.h"
+
+#include "base/hash.h"
+#include "stream/change.h"
+
+struct RelationSet
+{
+	Hash *by_oid;
+};
+
+Relation *
+relation_create(Oid oid, TableName table, char identity, int column_count)
+{
+	Relation *relation = pg_malloc0(sizeof(Relation));
+
+	relation->references = 1;
+	relation->oid = oid;
+	relation->table.schema = arena_strdup(&relation->arena, table.schema);
+	relation->table.name = arena_strdup(&relation->arena, table.name);
+	relation->identity = identity;
+	relation->column_count = column_count;
+	relation->columns = arena_array(&relation->arena, Column, column_count);
+	return relation;
+}
+
+Relation *
+relation_retain(Relation *relation)
+{
+	relation->references++;
+	return relation;
+}
+
+void
+relation_release(Relation *relation)
+{
+	if (--relation->references > 0)
+		return;
+	arena_free(&relation->arena);
+	pg_free(relation);
+}
+
+int
+relation_column(const Relation *relation, const char *name)
+{
+	for (int i = 0; i < relation->column_count; i++)
+	{
+		if (strcmp(relation->columns[i].name, name) == 0)
+			return i;
+	}
+	return -1;
+}
+
+static bool
+relation_equal(const Relation *a, const Relation *b)
+{
+	if (!table_name_equal(a->table, b->table) || a->identity != b->identity ||
+		a->column_count != b->column_count)
+		return false;
+	for (int i = 0; i < a->column_count; i++)
+	{
+		const Column *x = &a->columns[i];
+		const Column *y = &b->columns[i];
+
+		if (strcmp(x->name, y->name) != 0 || strcmp(x->type, y->type) != 0 ||
+			x->number != y->number || x->key != y->key || x->generated != y->generated)
+			return false;
+	}
+	return true;
+}
+
+RelationSet *
+relation_set_create(void)
+{
+	RelationSet *set = pg_malloc(sizeof(RelationSet));
+
+	set->by_oid = hash_create();
+	return set;
+}
+
+static void
+release_value(void *relation)
+{
+	relation_release(relation);
+}
+
+void
+relation_set_free(RelationSet *set)
+{
+	hash_free(set->by_oid, release_value);
+	pg_free(set);
+}
+
+void
+relation_set_put(RelationSet *set, Relation *relation)
+{
+	void **place = hash_put(set->by_oid, &relation->oid, sizeof(Oid));
+	Relation *dropped = *place;
+
+	if (dropped != NULL && relation_equal(dropped, relation))
+		dropped = relation;
+	else
+		*place = relation;
+	if (dropped != NULL)
+		relation_release(dropped);
+}
+
+Relation *
+relation_set_get(const RelationSet *set, Oid oid)
+{
+	return hash_get(set->by_oid, &oid, sizeof(Oid));
+}

@@ -1,0 +1,248 @@
+#include "postgres_fe.h"
+
+#include "stream/slot.h"
+
+#define DROP_TRIES 50
+#define DROP_PAUSE_MICROS 100000
+
+/* Where the setting exists and this role may change it, allows the plugin for this session. */
+static const char allow_plugin[] =
+	"SELECT set_config(name, concat_ws(', ', nullif(setting, ''), 'walferry'), false)"
+	" FROM pg_settings WHERE name = 'output_plugin_libraries' AND setting !~ '\\mwalferry\\M'";
+
+Conn *
+slot_connect(const char *conninfo, DecoderKind decoder, Error *error)
+{
+	Conn *conn = conn_open(conninfo, CONN_SOURCE | CONN_REPLICATION, error);
+
+	/* If that is refused, the plugin's own refusal says more. */
+	if (conn != NULL && decoder != DECODER_PGOUTPUT &&
+		!conn_run_script(conn, allow_plugin, error) && !error_is(error, "42501"))
+	{
+		conn_close(conn);
+		return NULL;
+	}
+	return conn;
+}
+
+void
+slot_explain(Error *error)
+{
+	if (error_is(error, "58P01") && strstr(error->message, "walferry") != NULL)
+		error_hint(error, "Install the walferry plugin on the source's server (make install), "
+						  "or use --decoder pgoutput.");
+	else if (error_is(error, "42501") && strstr(error->message, "walferry") != NULL)
+		error_hint(error, "Add walferry to output_plugin_libraries on the source and reload it, "
+						  "or use --decoder pgoutput.");
+	else if (strstr(error->message, "wal_level") != NULL)
+		error_hint(error, "On the source: ALTER SYSTEM SET wal_level = logical; and restart it.");
+}
+
+bool
+slot_create(const char *conninfo, const char *name, DecoderKind decoder, Snapshot *snapshot,
+			Error *error)
+{
+	/* A temporary slot is wanted only for its snapshot, so any plugin that is there will do. */
+	DecoderKind plugin = name != NULL ? decoder : DECODER_PGOUTPUT;
+	Conn *conn = slot_connect(conninfo, plugin, error);
+	StringInfoData command;
+	PGresult *result;
+
+	*snapshot = (Snapshot){0};
+	if (conn == NULL)
+		return false;
+	initStringInfo(&command);
+	appendStringInfoString(&command, "CREATE_REPLICATION_SLOT ");
+	if (name != NULL)
+		sql_append_name(&command, name);
+	else
+		appendStringInfo(&command, "walferry_snapshot_%d TEMPORARY", PQbackendPID(conn->pg));
+	appendStringInfo(&command, " LOGICAL %s EXPORT_SNAPSHOT", decoder_name(plugin));
+	result = conn_script(conn, command.data, error);
+	pfree(command.data);
+	if (result == NULL)
+	{
+		Error ignored;
+
+		/* The slot is gone once the server has answered the cancel. */
+		conn->flags |= CONN_CLEANUP;
+		if (error->interrupted)
+			PQclear(conn_finish(conn, &ignored));
+		conn_close(conn);
+		slot_explain(error);
+		return error_wrap(error, "could not create a replication slot");
+	}
+	snapshot->lsn = lsn_from(result_text(result, 0, 1));
+	strlcpy(snapshot->name, PQgetvalue(result, 0, 2), sizeof(snapshot->name));
+	snapshot->exporter = conn;
+	PQclear(result);
+	return true;
+}
+
+bool
+snapshot_import(Conn *conn, const Snapshot *snapshot, Error *error)
+{
+	StringInfoData sql;
+	bool ok;
+
+	initStringInfo(&sql);
+	appendStringInfoString(
+		&sql, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ");
+	sql_append_literal(&sql, snapshot->name);
+	ok = conn_run_script(conn, sql.data, error);
+	pfree(sql.data);
+	return ok || error_wrap(error, "could not import a snapshot on the %s", conn->side);
+}
+
+void
+snapshot_close(Snapshot *snapshot)
+{
+	conn_close(snapshot->exporter);
+	snapshot->exporter = NULL;
+}
+
+bool
+slot_inspect(Conn *source, const char *name, SlotInfo *info, Error *error)
+{
+	PGresult *result = conn_select(
+		source, error,
+		"SELECT system_identifier, CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()"
+		"  ELSE pg_current_wal_insert_lsn() END, s.slot_name IS NOT NULL,"
+		" s.database = current_database(),"
+		" s.wal_status = 'lost' OR to_json(s)->>'invalidation_reason' IS NOT NULL,"
+		" s.wal_status = 'unreserved', s.active_pid, s.plugin, s.confirmed_flush_lsn, s.restart_lsn,"
+		" coalesce(s.safe_wal_size, -1)"
+		" FROM pg_control_system() LEFT JOIN pg_replication_slots s ON s.slot_name = $1",
+		name);
+
+	*info = (SlotInfo){0};
+	if (result == NULL)
+		return error_wrap(error, "could not look at the replication slot \"%s\"", name);
+	strlcpy(info->system, result_text(result, 0, 0), sizeof(info->system));
+	info->wal_end = lsn_from(result_text(result, 0, 1));
+	info->exists = result_bool(result, 0, 2);
+	info->ours = result_bool(result, 0, 3);
+	info->lost = result_bool(result, 0, 4);
+	info->at_risk = result_bool(result, 0, 5);
+	info->active_pid = (int) result_int(result, 0, 6);
+	strlcpy(info->plugin, PQgetvalue(result, 0, 7), sizeof(info->plugin));
+	info->confirmed = lsn_from(result_text(result, 0, 8));
+	info->restart = lsn_from(result_text(result, 0, 9));
+	info->safe_bytes = result_int(result, 0, 10);
+	PQclear(result);
+	return true;
+}
+
+/* Sets the message and the detail, if the slot cannot serve. */
+static bool
+slot_serves(const SlotInfo *slot, const char *name, Lsn position, Error *error)
+{
+	if (!slot->exists)
+	{
+		error_set(error, "the replication slot \"%s\" is missing on the source", name);
+		return error_detail(error, "The changes since %s can no longer be read.",
+							lsn_format(position).text);
+	}
+	if (slot->lost)
+	{
+		error_set(error, "the replication slot \"%s\" has been invalidated", name);
+		return error_detail(error, "The source removed WAL that it needed. "
+								   "max_slot_wal_keep_size limits how much is kept.");
+	}
+	if (slot->confirmed > position)
+	{
+		error_set(error, "the replication slot \"%s\" is ahead of the stored position", name);
+		error_detail(error, "The slot is at %s and the stored position is %s.",
+					 lsn_format(slot->confirmed).text, lsn_format(position).text);
+		return error_detail(error,
+							"The changes in between would be lost: the slot was recreated or "
+							"read by something else, or the target was restored from a backup.");
+	}
+	if (position > slot->wal_end)
+	{
+		error_set(error, "the stored position is beyond the end of the source's WAL");
+		return error_detail(error,
+							"The position is %s and the WAL ends at %s: the source was "
+							"restored from a backup.",
+							lsn_format(position).text, lsn_format(slot->wal_end).text);
+	}
+	return true;
+}
+
+bool
+slot_validate(Conn *source, const char *name, const char *system, Lsn position, Error *error)
+{
+	SlotInfo slot;
+
+	if (!slot_inspect(source, name, &slot, error))
+		return false;
+	if (system[0] != '\0' && strcmp(system, slot.system) != 0)
+	{
+		error_set(error, "the source is not the cluster that \"%s\" was started from", name);
+		error_detail(error, "Its system identifier is %s, and the stored one is %s.", slot.system,
+					 system);
+	}
+	else if (slot.exists && !slot.ours)
+		error_set(error,
+				  "the replication slot \"%s\" is not a logical slot of the source's database",
+				  name);
+	else if (position == LSN_NONE || slot_serves(&slot, name, position, error))
+		return true;
+	return error_hint(
+		error,
+		"Check that --source is right. To start again, run \"walferry drop --name %s\", "
+		"then \"walferry run --name %s --existing-rows truncate\".",
+		name, name);
+}
+
+bool
+slot_drop(Conn *source, const char *name, Error *error)
+{
+	for (int tries = 1;; tries++)
+	{
+		if (conn_run(source, error,
+					 "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"
+					 " WHERE slot_name = $1 AND database = current_database()",
+					 name) ||
+			error_is(error, "42704"))
+			return true;
+		if (!error_is(error, "55006") || tries == DROP_TRIES)
+			return error_wrap(error, "could not drop the replication slot \"%s\"", name);
+		pg_usleep(DROP_PAUSE_MICROS);
+	}
+}
+
+/*
+ * The insert position, unlike the write position, covers asynchronous commits. At the start of a
+ * page it points past the header, where no record ends. Only flushed WAL is sent, so a commit
+ * follows if need be; that flushes at once only if it has written something, hence the message.
+ */
+bool
+source_now(Conn *source, Lsn *now, Error *error)
+{
+	PGresult *result = conn_script(
+		source,
+		"SELECT lsn - '0/0' - CASE WHEN recovering THEN 0"
+		"  WHEN (lsn - '0/0') % bytes_per_wal_segment = 40 THEN 40"
+		"  WHEN (lsn - '0/0') % wal_block_size = 24 THEN 24 ELSE 0 END,"
+		" CASE WHEN recovering THEN true ELSE pg_current_wal_flush_lsn() >= lsn END,"
+		" has_function_privilege((SELECT min(oid) FROM pg_proc"
+		"  WHERE proname = 'pg_logical_emit_message' AND pronamespace = 11"
+		"  AND proargtypes[2] = 'text'::regtype), 'EXECUTE')"
+		" FROM pg_control_init(), pg_is_in_recovery() recovering, LATERAL (SELECT CASE"
+		"  WHEN recovering THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END) w (lsn)",
+		error);
+	bool ok = result != NULL;
+
+	if (ok)
+		*now = strtoull(result_text(result, 0, 0), NULL, 10);
+	if (ok && !result_bool(result, 0, 1))
+		ok = conn_run_script(source,
+							 result_bool(result, 0, 2)
+								 ? "SELECT set_config('synchronous_commit', 'local', true),"
+								   " pg_logical_emit_message(true, 'walferry', '')"
+								 : "SELECT pg_current_xact_id()",
+							 error);
+	PQclear(result);
+	return ok || error_wrap(error, "could not read the source's WAL position");
+}

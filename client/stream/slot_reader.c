@@ -1,0 +1,299 @@
+#include "postgres_fe.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "port/pg_bswap.h"
+
+#include "base/cursor.h"
+#include "base/interrupt.h"
+#include "stream/slot.h"
+#include "stream/slot_reader.h"
+
+/* A stream whose commits are this old when they are sent is working off a backlog. */
+#define BEHIND_MICROS (100 * MICROS_PER_MS)
+/* Under backlog, waking for each message costs both ends more than the messages do. */
+#define GULP_MICROS 1000
+#define GULP_PATIENCE_MS 5
+#define LONGEST_STATUS_MICROS MICROS_PER_SECOND
+#define BUSY_TRIES 100
+#define BUSY_PAUSE_MS 50
+
+typedef struct SlotReader
+{
+	ChangeReader reader;
+	Conn *conn;
+	Decoder *decoder;
+	int wake_pipe[2];
+	bool behind;
+	bool reply_wanted;
+	Lsn confirmed;
+	int64 status_interval;
+	int64 last_status;
+	int64 silence; /* how long reads have waited since the last message */
+	int64 silence_limit;
+} SlotReader;
+
+/* The plugin names the transaction that it could not decode, so that "skip" can pass over it. */
+static ReadStatus
+stream_failed(SlotReader *self, Error *error)
+{
+	static const char marker[] = "commits at LSN ";
+	const char *found;
+	char lsn[sizeof(LsnText)];
+
+	if (conn_discard(conn_finish(self->conn, error)))
+	{
+		error_set(error, "the source ended the stream");
+		error->retry = true;
+		return READ_FAILED;
+	}
+	found = strstr(error->detail, marker);
+	if (!error->retry && found != NULL)
+	{
+		found += strlen(marker);
+		strlcpy(lsn, found, Min(strspn(found, "0123456789ABCDEF/") + 1, sizeof(lsn)));
+		error->lsn = lsn_from(lsn);
+		error->code = EXIT_STOPPED;
+		error_hint(error,
+				   "Pass over the transaction with \"walferry skip --lsn %s\", then mend the "
+				   "value on the source and resync the tables that it changed.",
+				   lsn);
+	}
+	slot_explain(error);
+	if (error->sqlstate[0] != '\0')
+		error_wrap(error, "the stream from the source failed");
+	return READ_FAILED;
+}
+
+static bool
+handle_message(SlotReader *self, Cursor message, Batch *batch, Error *error)
+{
+	uint64 kind = cursor_uint(&message, 1);
+	Lsn lsn = cursor_uint(&message, 8);
+	WallTime sent;
+
+	if (kind == 'k')
+	{
+		cursor_uint(&message, 8);
+		self->reply_wanted |= cursor_uint(&message, 1) != 0;
+		if (!message.overrun)
+			batch_advance(batch, lsn);
+	}
+	if (kind == 'w')
+	{
+		cursor_uint(&message, 8);
+		sent = (WallTime) cursor_uint(&message, 8);
+		if (!message.overrun &&
+			!self->decoder->decode(self->decoder, message.next, message.left, batch, error))
+			return false;
+		if (batch->transaction_count > 0)
+			self->behind =
+				sent - batch->transactions[batch->transaction_count - 1].time > BEHIND_MICROS;
+	}
+	return !message.overrun || error_set(error, "the source sent a message that is cut short");
+}
+
+/* Reads from the socket, waiting if it is empty. */
+static bool
+receive(SlotReader *self, int wait_ms, bool *received, Error *error)
+{
+	struct pollfd waits[] = {{.fd = PQsocket(self->conn->pg), .events = POLLIN},
+							 {.fd = self->wake_pipe[0], .events = POLLIN}};
+	int64 start = clock_steady();
+
+	if (self->behind && poll(waits, 1, 0) == 0)
+	{
+		pg_usleep(GULP_MICROS);
+		wait_ms = Max(wait_ms, GULP_PATIENCE_MS);
+	}
+	if (waits[0].revents == 0 && poll(waits, lengthof(waits), wait_ms) < 0 && errno != EINTR)
+		return error_set(error, "could not wait for the source: %m");
+	*received = waits[0].revents != 0;
+	if (*received)
+	{
+		self->silence = 0;
+		return PQconsumeInput(self->conn->pg) || conn_error(self->conn, NULL, error);
+	}
+	self->behind = false;
+	self->silence += clock_steady() - start;
+	if (self->silence < self->silence_limit)
+		return true;
+	error_set(error, "the connection to the source has gone silent");
+	error->retry = true;
+	return false;
+}
+
+static ReadStatus
+read_message(ChangeReader *reader, Batch *batch, int wait_ms, Error *error)
+{
+	SlotReader *self = (SlotReader *) reader;
+	char *data = NULL;
+	int length = PQgetCopyData(self->conn->pg, &data, true);
+	bool ok;
+
+	if (length == 0)
+	{
+		bool received = false;
+
+		if (!receive(self, wait_ms, &received, error))
+			return READ_FAILED;
+		return received ? READ_MORE : READ_IDLE;
+	}
+	if (length < 0)
+		return stream_failed(self, error);
+	ok = handle_message(self, cursor_make(data, length), batch, error);
+	PQfreemem(data);
+	return ok ? READ_MORE : READ_FAILED;
+}
+
+static bool
+send_status(ChangeReader *reader, Lsn durable, Error *error)
+{
+	SlotReader *self = (SlotReader *) reader;
+	int64 now = clock_steady();
+	/* Written, flushed, applied, and the time. */
+	uint64 fields[4] = {[3] = pg_hton64(clock_wall())};
+	char message[1 + sizeof(fields) + 1] = {'r'};
+
+	if (durable <= self->confirmed && !self->reply_wanted &&
+		now - self->last_status < self->status_interval)
+		return true;
+	self->confirmed = Max(self->confirmed, durable);
+	self->reply_wanted = false;
+	self->last_status = now;
+	fields[0] = fields[1] = fields[2] = pg_hton64(self->confirmed);
+	memcpy(message + 1, fields, sizeof(fields));
+	/* The answer shows that the connection is alive. */
+	message[sizeof(message) - 1] = (char) (self->silence > 0);
+	/* Never wait: the next read finds out if the stream has ended, and why. */
+	if (PQputCopyData(self->conn->pg, message, sizeof(message)) == 1 && PQflush(self->conn->pg) < 0)
+		return conn_error(self->conn, NULL, error);
+	return true;
+}
+
+static void
+wake_reader(ChangeReader *reader)
+{
+	SlotReader *self = (SlotReader *) reader;
+
+	close(self->wake_pipe[1]);
+	self->wake_pipe[1] = -1;
+}
+
+/*
+ * Closing a socket with unread data resets it, and the server could lose our last status. So end
+ * our half, and wait a moment for the server to close its own, which also frees the slot.
+ */
+static void
+hang_up(const Conn *conn)
+{
+	struct pollfd input = {.fd = PQsocket(conn->pg), .events = POLLIN};
+	int64 deadline = clock_steady() + 200 * MICROS_PER_MS;
+	char discarded[16384];
+
+	if (input.fd < 0 || PQputCopyEnd(conn->pg, NULL) != 1 || PQflush(conn->pg) != 0)
+		return;
+	if (PQsslInUse(conn->pg) || send(input.fd, "X\0\0\0\4", 5, MSG_NOSIGNAL) != 5)
+		shutdown(input.fd, SHUT_WR);
+	while (clock_steady() < deadline && poll(&input, 1, 200) > 0 &&
+		   recv(input.fd, discarded, sizeof(discarded), 0) > 0)
+		continue;
+}
+
+static void
+free_reader(ChangeReader *reader)
+{
+	SlotReader *self = (SlotReader *) reader;
+
+	if (self->conn != NULL && self->last_status != 0)
+		hang_up(self->conn);
+	conn_close(self->conn);
+	self->decoder->free(self->decoder);
+	for (size_t i = 0; i < lengthof(self->wake_pipe); i++)
+	{
+		if (self->wake_pipe[i] >= 0)
+			close(self->wake_pipe[i]);
+	}
+	pg_free(self);
+}
+
+/* The server answers a request for a reply only twice per wal_sender_timeout while it is busy. */
+static bool
+set_intervals(SlotReader *self, Error *error)
+{
+	PGresult *result = conn_script(
+		self->conn, "SELECT setting FROM pg_settings WHERE name = 'wal_sender_timeout'", error);
+	int64 ours = conn_timeout() * MICROS_PER_SECOND;
+	int64 theirs = result != NULL ? result_int(result, 0, 0) * MICROS_PER_MS : 0;
+	char *lower;
+	bool ok = conn_discard(result);
+
+	self->silence_limit = ours;
+	if (ok && (theirs == 0 || theirs > ours))
+	{
+		/* This also has the server free the slot soon after a connection has gone silent. */
+		lower = psprintf("SET wal_sender_timeout = '%ds'", conn_timeout());
+		ok = conn_run_script(self->conn, lower, error);
+		pfree(lower);
+		theirs = ours;
+	}
+	self->status_interval = Min(theirs / 4, LONGEST_STATUS_MICROS);
+	return ok;
+}
+
+static bool
+start_streaming(SlotReader *self, const char *slot, Lsn start, Error *error)
+{
+	char *quoted = sql_name(slot);
+	char *command = psprintf("START_REPLICATION SLOT %s LOGICAL %s (%s)", quoted,
+							 lsn_format(start).text, self->decoder->options);
+	bool ok;
+
+	/* The server process of an earlier client may hold the slot a moment longer. */
+	for (int tries = 1; !(ok = conn_run_script(self->conn, command, error)); tries++)
+	{
+		if (!error_is(error, "55006"))
+			break;
+		error->retry = true;
+		if (tries == BUSY_TRIES || !interrupt_sleep(BUSY_PAUSE_MS, error))
+			break;
+	}
+	pfree(command);
+	pg_free(quoted);
+	if (ok)
+		return true;
+	slot_explain(error);
+	return error_wrap(error, "could not start streaming from the slot \"%s\"", slot);
+}
+
+/* The server starts at the slot's position, without a word, if that is the later one. */
+static bool
+recheck_slot(const char *conninfo, const char *slot, Lsn start, Error *error)
+{
+	Conn *source = conn_open(conninfo, CONN_SOURCE, error);
+	bool ok = source != NULL && slot_validate(source, slot, "", start, error);
+
+	conn_close(source);
+	return ok;
+}
+
+ChangeReader *
+slot_reader_open(const char *conninfo, const char *slot, DecoderKind kind, Decoder *decoder,
+				 Lsn start, Error *error)
+{
+	SlotReader *self = pg_malloc0(sizeof(SlotReader));
+
+	self->reader = (ChangeReader){read_message, send_status, free_reader, wake_reader};
+	self->decoder = decoder;
+	self->wake_pipe[0] = self->wake_pipe[1] = -1;
+	self->conn = slot_connect(conninfo, kind, error);
+	if (self->conn != NULL &&
+		(pipe(self->wake_pipe) == 0 || error_set(error, "could not create a pipe: %m")) &&
+		set_intervals(self, error) && start_streaming(self, slot, start, error) &&
+		recheck_slot(conninfo, slot, start, error))
+		return &self->reader;
+	free_reader(&self->reader);
+	return NULL;
+}
