@@ -9,11 +9,12 @@ CORES := $(shell nproc 2>/dev/null || echo 1)
 MAKEFLAGS += --no-print-directory
 
 .DELETE_ON_ERROR:
-.PHONY: all plugin demo check check-client check-packages tap regress lint bench clean
+.PHONY: all plugin demo check check-client check-packages check-versions tap regress lint bench clean
 
 all: client plugin
 
 include client/Makefile
+include packaging/install.mk
 include tools/lint.mk
 
 plugin:
@@ -33,8 +34,18 @@ check-client:
 	@$(MAKE) -j$(CORES) $(PROGRAM) $(UNIT_PROGRAMS)
 	@$(MAKE) --keep-going unit tap JOBS=$(or $(JOBS),$(shell expr $(CORES) + 1))
 
-check-packages: all
-	@$(MAKE) tap JOBS=$(CORES) LOG_NAME=packages T="$(wildcard t/9*.pl)"
+# These build the tree afresh, for the system's own server.
+check-packages:
+	@tools/install-packages build test deb
+	@$(MAKE) tap PG_CONFIG=pg_config JOBS=$(CORES) LOG_NAME=packages T="$(or $(T),$(wildcard t/9*.pl))"
+
+VERSIONS ?= 13 14 15 16 17 18
+check-versions:
+	@failed=; for version in $(VERSIONS); do \
+		echo "=== PostgreSQL $$version"; \
+		pg_config=$$(tools/fetch-program postgresql=$$version) && \
+			$(MAKE) check PG_CONFIG=$$pg_config LOG_NAME=$$version || failed="$$failed $$version"; \
+	done; test -z "$$failed" || { echo "Failed on PostgreSQL$$failed" >&2; exit 1; }
 
 TESTED_CLIENT := $(if $(wildcard client/command/main.c),$(PROGRAM))
 

@@ -1,0 +1,65 @@
+# "make install" and "make uninstall" from a clone, and what they install.
+
+use strict;
+use warnings;
+
+use File::Path qw(remove_tree);
+use JSON::PP   qw(decode_json);
+use PostgreSQL::Test::Utils qw(slurp_file);
+use Test::More;
+use Walferry::Test::Package qw(command_output new_checkout files_under version test_installation);
+use Walferry::Test::Process;
+
+my $version = version();
+my $checkout = new_checkout();
+my $folder = PostgreSQL::Test::Utils::tempdir();
+my $root = "$folder/root";
+my ($pkglibdir, $sharedir) = split /\n/, command_output('pg_config', '--pkglibdir', '--sharedir');
+
+command_output('make', '-C', $checkout, 'install', "DESTDIR=$root");
+is_deeply(
+	files_under($root),
+	[
+		sort "$pkglibdir/walferry.so",
+		"$sharedir/extension/walferry.control",
+		"$sharedir/extension/walferry--$version.sql",
+		map { "/usr/local/$_" } 'bin/walferry',
+		'share/man/man1/walferry.1',
+		'share/bash-completion/completions/walferry',
+		'lib/systemd/system/walferry@.service',
+		'lib/sysusers.d/walferry.conf'
+	],
+	'make install puts each file in its place');
+is(command_output('git', '-C', $checkout, 'status', '--porcelain'), q{}, 'git ignores all that is built');
+
+command_output('make', '-C', $checkout, 'install', 'DESTDIR=build/a root');
+is_deeply(files_under("$checkout/build/a root"), files_under($root), 'DESTDIR may be relative, and hold a space');
+command_output('make', '-C', $checkout, 'uninstall', 'DESTDIR=build/a root');
+is_deeply(files_under("$checkout/build/a root"), [], 'make uninstall removes each file');
+
+command_output('make', '-C', $checkout, 'install-client', "PREFIX=$folder/home");
+remove_tree($checkout);
+
+like(slurp_file("$folder/home/share/man/man1/walferry.1"), qr/^\.TH .*\Q$version\E/m, 'the man page has the version');
+like(
+	command_output('bash', '-c', '. "$1" && complete -p walferry',
+		'bash', "$folder/home/share/bash-completion/completions/walferry"),
+	qr/^complete .* walferry$/, 'bash loads the completion');
+
+my $unit = "$folder/home/lib/systemd/system/walferry\@.service";
+like(slurp_file($unit), qr{^ExecStart=\Q$folder\E/home/bin/walferry run }m, 'the unit runs the installed client');
+SKIP:
+{
+	skip 'this is no systemd machine', 1 if !-x '/usr/bin/systemd-analyze';
+	my $result = Walferry::Test::Process->run([ 'systemd-analyze', 'verify', '--man=no', $unit ]);
+	is("$result->{exit} $result->{stderr}", '0 ', 'systemd accepts the unit');
+}
+
+my $meta = decode_json(slurp_file('META.json'));
+is_deeply([ $meta->{version}, $meta->{provides}{walferry}{version} ], [ $version, $version ],
+	'META.json has the version');
+ok(-f $meta->{provides}{walferry}{$_}, "the $_ of META.json exists") for qw(file docfile);
+
+test_installation($root, '/usr/local/bin');
+
+done_testing();
