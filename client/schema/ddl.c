@@ -40,3 +40,17 @@ ddl_handle_records(void *context pg_attribute_unused(), Conn *target pg_attribut
 {
 	return error_set(error, "this build cannot replicate DDL");
 }
+
+bool
+ddl_handle_echo(void *context, Conn *target, const Transaction *transaction, const Change *records,
+				int count, Error *error)
+{
+	return ddl_handle_records(context, target, transaction, records, count, error);
+}
+
+bool
+ddl_after_copy(Conn *target pg_attribute_unused(), const char *name pg_attribute_unused(),
+			   Error *error pg_attribute_unused())
+{
+	return true;
+}

@@ -4,6 +4,10 @@
  * On the source, the extension's event triggers write a record for each changed object into
  * walferry.ddl_records. The records reach the client as inserts, in order with the rows round them,
  * and the follower turns them into DDL on the target. It needs no connection to the source.
+ *
+ * DDL that changes rows without row changes, such as a rewrite, empties the target's table and
+ * marks it TABLE_STALE. It goes on getting DDL. Its copy must run with apply at exactly the LSN of
+ * the copy's snapshot: only there do the table, its types and its constraints fit the rows.
  */
 #ifndef SCHEMA_DDL_H
 #define SCHEMA_DDL_H
@@ -35,5 +39,17 @@ extern void ddl_follower_free(DdlFollower *follower);
 /* A RecordHandler, with the follower as its context. */
 extern bool ddl_handle_records(void *context, Conn *target, const Transaction *transaction,
 							   const Change *records, int count, Error *error);
+/*
+ * A RecordHandler for a transaction that the opposite direction of a two-way pair wrote. The target
+ * has that DDL already, so it only keeps walferry_state.tables current.
+ */
+extern bool ddl_handle_echo(void *context, Conn *target, const Transaction *transaction,
+							const Change *records, int count, Error *error);
+
+/*
+ * Validates the foreign keys and refreshes the materialized views that had to wait for a copy. Call
+ * after each copy, outside a transaction. It is cheap if there are none.
+ */
+extern bool ddl_after_copy(Conn *target, const char *name, Error *error);
 
 #endif
