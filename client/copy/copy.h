@@ -27,6 +27,15 @@ typedef struct CopyOptions
 	int jobs;
 	const char *pg_dump; /* NULL: choose the one that fits the source */
 	bool follows_ddl;	 /* tables that are created on the source arrive through the stream */
+	int64 split_bytes;	 /* larger tables are copied in parts of this size; 0: the default */
+
+	/*
+	 * Optional, and used with follows_ddl for copies after the first, so that a table has the
+	 * snapshot's shape when its rows arrive. Applies up to exactly this record boundary, or up to a
+	 * hold before it, passing over the tables that wait for a copy.
+	 */
+	bool (*catch_up)(void *context, Conn *target, Lsn lsn, Error *error);
+	void *context;
 } CopyOptions;
 
 /* What can only be done once apply has caught up with the copy. */

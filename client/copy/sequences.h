@@ -1,0 +1,36 @@
+/*
+ * The values of sequences: read on one side, and set on the other.
+ */
+#ifndef COPY_SEQUENCES_H
+#define COPY_SEQUENCES_H
+
+#include "base/arena.h"
+#include "base/conn.h"
+#include "catalog/mapping.h"
+
+/* Names are the source's. */
+typedef struct SequenceValue
+{
+	TableName sequence;
+	Lineage table;		/* that owns it, or else uses it in a default; or none */
+	const char *column; /* that owns it, or NULL */
+	int64 last_value;
+	bool is_called;
+} SequenceValue;
+
+typedef struct Sequences
+{
+	Arena arena;
+	int count;
+	SequenceValue *values;
+} Sequences;
+
+/* Those that the mapping takes. To be freed even after a failure. */
+extern bool sequences_read(Conn *source, const Mapping *mapping, Sequences *sequences,
+						   Error *error);
+/* Sets those that the mapping takes and the target has. Within a transaction or not. */
+extern bool sequences_write(Conn *target, const Mapping *mapping, const Sequences *sequences,
+							Error *error);
+extern void sequences_free(Sequences *sequences);
+
+#endif
