@@ -24,8 +24,9 @@ typedef enum UntilKind
 
 typedef struct Options
 {
-	const char *source;
-	const char *target;
+	const char *source; /* NULL if it was not given, or the verb has no use for it */
+	const char *target; /* likewise */
+	const char *config; /* the path of the file */
 	const char *name;
 	Mapping mapping;
 	NameList arguments; /* what follows the verb and is no flag */
@@ -57,6 +58,12 @@ typedef struct Options
 	bool unfence;	/* cutover */
 	bool reverse;	/* cutover */
 	bool no_verify; /* cutover --no-verify */
+
+	/* conflicts */
+	const char *table; /* a pattern */
+	const char *since; /* a time, or an age */
+	const char *before;
+	bool prune;
 
 	/* capture, apply, print-trail, prune-trail */
 	const char *trail;

@@ -1,0 +1,162 @@
+/*
+ * An option's value, from a flag or from the config.
+ */
+#include "postgres_fe.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+#include "command/spec.h"
+
+typedef struct Unit
+{
+	const char *name;
+	int64 factor;
+} Unit;
+
+static const Unit no_units[] = {{"", 1}, {0}};
+static const Unit time_units[] = {{"", 1}, {"s", 1}, {"min", 60}, {"h", 3600}, {0}};
+static const Unit size_units[] = {{"", 1},		   {"B", 1},		{"kB", 1 << 10},
+								  {"MB", 1 << 20}, {"GB", 1 << 30}, {0}};
+
+/* An enum is set through an int. */
+StaticAssertDecl(sizeof(ExistingRows) == sizeof(int), "enums must be as wide as int");
+
+static bool
+read_amount(const OptionSpec *spec, const char *text, const Unit *units, int64 *amount)
+{
+	char *end;
+	int64 number;
+
+	if (!isdigit((unsigned char) text[0]))
+		return false;
+	number = strtoll(text, &end, 10);
+	end += strspn(end, " ");
+	for (const Unit *unit = units; unit->name != NULL; unit++)
+	{
+		if (pg_strcasecmp(end, unit->name) == 0 && number <= spec->most / unit->factor)
+		{
+			*amount = number * unit->factor;
+			return *amount >= spec->least;
+		}
+	}
+	return false;
+}
+
+/* The place of a word among "a|b|c", or -1. */
+static int
+find_choice(const char *choices, const char *word)
+{
+	for (int place = 0;; place++)
+	{
+		size_t length = strcspn(choices, "|");
+
+		if (strlen(word) == length && pg_strncasecmp(word, choices, length) == 0)
+			return place;
+		if (choices[length] == '\0')
+			return -1;
+		choices += length + 1;
+	}
+}
+
+static bool
+read_until(const char *text, Options *options)
+{
+	if (pg_strcasecmp(text, "now") == 0)
+		options->until = UNTIL_NOW;
+	else if (pg_strcasecmp(text, "end") == 0)
+		options->until = UNTIL_END;
+	else if (lsn_parse(text, &options->until_lsn))
+		options->until = UNTIL_LSN;
+	else
+		return false;
+	return true;
+}
+
+static bool
+set_integer(const OptionSpec *spec, const char *text, void *field, Error *error)
+{
+	int64 amount;
+
+	if (spec->kind == OPTION_BYTES)
+	{
+		if (read_amount(spec, text, size_units, field))
+			return true;
+		return error_set_code(error, EXIT_USAGE, "expected a size from %s to %s, such as %s",
+							  text_size(spec->least).text, text_size(spec->most).text,
+							  spec->preset);
+	}
+	if (!read_amount(spec, text, spec->kind == OPTION_SECONDS ? time_units : no_units, &amount))
+		return error_set_code(
+			error, EXIT_USAGE, "expected a whole number%s from " INT64_FORMAT " to " INT64_FORMAT,
+			spec->kind == OPTION_SECONDS ? " of seconds" : "", spec->least, spec->most);
+	*(int *) field = (int) amount;
+	return true;
+}
+
+static bool
+set_text(const OptionSpec *spec, const char *text, const char **field, Error *error)
+{
+	size_t length = strlen(text);
+
+	/* An unset shell variable must not pick libpq's default database. */
+	if (length == 0)
+		return error_set_code(error, EXIT_USAGE, "expected %s, but the value is empty",
+							  spec->value);
+	if (spec->kind == OPTION_NAME &&
+		(length > (size_t) spec->most ||
+		 strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_") != length))
+		return error_set_code(error, EXIT_USAGE,
+							  "expected at most %d lower-case letters, digits and underscores",
+							  (int) spec->most);
+	if (spec->kind == OPTION_PATTERN && mapping_pattern_problem(text) != NULL)
+		return error_set_code(error, EXIT_USAGE, "%s", mapping_pattern_problem(text));
+	*field = text;
+	return true;
+}
+
+bool
+option_set(const OptionSpec *spec, const char *text, Options *options, Error *error)
+{
+	void *field = (char *) options + spec->offset;
+	int place;
+
+	switch (spec->kind)
+	{
+		case OPTION_SWITCH:
+			place = find_choice("false|true|no|yes|off|on", text);
+			if (place < 0)
+				return error_set_code(error, EXIT_USAGE, "expected true or false");
+			*(bool *) field = place % 2 == 1;
+			return true;
+		case OPTION_CHOICE:
+			place = find_choice(spec->value, text);
+			if (place < 0)
+				return error_set_code(error, EXIT_USAGE, "expected one of %s", spec->value);
+			*(int *) field = place + (int) spec->least;
+			return true;
+		case OPTION_LSN:
+			return (lsn_parse(text, field) && *(Lsn *) field != LSN_NONE) ||
+				   error_set_code(error, EXIT_USAGE, "expected an LSN, such as 0/1A2B3C8");
+		case OPTION_UNTIL:
+			return read_until(text, options) ||
+				   error_set_code(error, EXIT_USAGE, "expected %.3s, or an LSN such as 0/1A2B3C8",
+								  spec->value);
+		case OPTION_NUMBER:
+		case OPTION_SECONDS:
+		case OPTION_BYTES:
+			return set_integer(spec, text, field, error);
+		default:
+			return set_text(spec, text, field, error);
+	}
+}
+
+bool
+option_is_set(const OptionSpec *spec, const Options *options)
+{
+	const void *field = (const char *) options + spec->offset;
+
+	if (spec->kind == OPTION_LSN)
+		return *(const Lsn *) field != LSN_NONE;
+	return *(const char *const *) field != NULL;
+}

@@ -1,0 +1,344 @@
+#include "postgres_fe.h"
+
+#include <unistd.h>
+
+#include "command/config.h"
+#include "command/parse.h"
+#include "config/suggest.h"
+
+#define FEWEST_JOBS 4
+#define MOST_JOBS 8
+
+typedef struct Flag
+{
+	const char *name;  /* without its dashes */
+	const char *value; /* NULL if it has none */
+} Flag;
+
+/* The command line, split before the verb is known. */
+typedef struct Words
+{
+	int flag_count;
+	Flag *flags;
+	NameList plain;
+} Words;
+
+/* Errs on the side of yes: a conninfo with a typo in it still holds its password. */
+static bool
+may_hold_password(const char *text)
+{
+	const char *colon = strchr(text, ':');
+	const char *scheme = strstr(text, "://");
+	const char *equals = strrchr(text, '=');
+	const char *keyword = strcasestr(text, "pass");
+
+	if (scheme != NULL)
+		colon = strchr(scheme + 3, ':');
+	if (colon != NULL && strchr(colon, '@') != NULL)
+		return true;
+	if (equals == NULL)
+		return false;
+	/* A URI can spell the keyword with percent signs. */
+	return (keyword != NULL && keyword < equals) || strstr(text, "secret") != NULL ||
+		   (scheme != NULL && strchr(scheme, '?') != NULL && strchr(scheme, '%') != NULL);
+}
+
+static const char *
+shown(const char *text)
+{
+	return may_hold_password(text) ? "..." : text;
+}
+
+static char **
+copy_and_wipe(int argc, char **argv, Arena *arena)
+{
+	char **copies = arena_array(arena, char *, argc + 1);
+
+	for (int i = 1; i < argc; i++)
+	{
+		char *value = argv[i];
+
+		copies[i] = arena_strdup(arena, argv[i]);
+		if (!may_hold_password(value))
+			continue;
+		if (strncmp(value, "--", 2) == 0 && strchr(value, '=') != NULL)
+			value = strchr(value, '=') + 1;
+		memset(value, 'x', strlen(value));
+	}
+	return copies;
+}
+
+static const OptionSpec *
+find_option(const char *name, VerbSet verbs)
+{
+	for (const OptionSpec *spec = option_specs; spec->name != NULL; spec++)
+	{
+		if (strcmp(spec->name, name) == 0 && (spec->everywhere || (spec->verbs & verbs) != 0))
+			return spec;
+	}
+	return NULL;
+}
+
+static void
+split_words(char **arguments, int count, Arena *arena, Words *words)
+{
+	bool flags_ended = false;
+
+	words->flags = arena_array(arena, Flag, count);
+	words->plain.names = arena_array(arena, const char *, count);
+	for (int i = 1; i < count; i++)
+	{
+		char *word = arguments[i];
+		char *equals = strchr(word, '=');
+		const OptionSpec *spec;
+		Flag *flag;
+
+		if (flags_ended || word[0] != '-' || word[1] == '\0')
+		{
+			words->plain.names[words->plain.count++] = word;
+			continue;
+		}
+		if (strcmp(word, "--") == 0)
+		{
+			flags_ended = true;
+			continue;
+		}
+		flag = &words->flags[words->flag_count++];
+		flag->name = word[1] == '-' ? word + 2 : word;
+		if (equals != NULL)
+		{
+			*equals = '\0';
+			flag->value = equals + 1;
+			continue;
+		}
+		spec = find_option(flag->name, VERBS_ALL);
+		if ((spec != NULL ? spec->kind != OPTION_SWITCH : strcmp(flag->name, "generate") == 0) &&
+			i + 1 < count && strncmp(arguments[i + 1], "--", 2) != 0)
+			flag->value = arguments[++i];
+	}
+}
+
+static bool
+read_request(const Words *words, Request *request, Error *error)
+{
+	for (int i = 0; i < words->flag_count; i++)
+	{
+		const char *name = words->flags[i].name;
+		const char *value = words->flags[i].value;
+
+		if (strcmp(name, "help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "-?") == 0)
+			*request = REQUEST_HELP;
+		else if (strcmp(name, "version") == 0 || strcmp(name, "-V") == 0)
+			*request = REQUEST_VERSION;
+		else if (strcmp(name, "generate") != 0)
+			continue;
+		else if (value != NULL && strcmp(value, "man") == 0)
+			*request = REQUEST_MAN;
+		else if (value != NULL && strcmp(value, "bash-completion") == 0)
+			*request = REQUEST_COMPLETION;
+		else
+			return error_set_code(error, EXIT_USAGE, "--generate takes man or bash-completion");
+	}
+	return true;
+}
+
+static bool
+find_verb(const char *name, const VerbSpec **verb, Error *error)
+{
+	Suggestion suggestion = {.word = name};
+
+	for (*verb = verb_specs; (*verb)->name != NULL; (*verb)++)
+	{
+		if (strcmp((*verb)->name, name) == 0)
+			return true;
+		suggest_offer(&suggestion, (*verb)->name);
+	}
+	*verb = NULL;
+	error_set_code(error, EXIT_USAGE, "unknown verb \"%s\"", shown(name));
+	if (suggestion.best != NULL)
+		error_hint(error, "Did you mean \"%s\"?", suggestion.best);
+	return false;
+}
+
+static bool
+refuse_flag(const Flag *flag, const VerbSpec *verb, Error *error)
+{
+	Suggestion suggestion = {.word = flag->name + strspn(flag->name, "-")};
+
+	if (verb != NULL && find_option(flag->name, VERBS_ALL) != NULL)
+		return error_set_code(error, EXIT_USAGE, "\"%s\" has no option --%s", verb->name,
+							  flag->name);
+	for (const OptionSpec *spec = option_specs; spec->name != NULL; spec++)
+	{
+		if (verb == NULL || (spec->verbs & verb->id) != 0)
+			suggest_offer(&suggestion, spec->name);
+	}
+	suggest_offer(&suggestion, "help");
+	suggest_offer(&suggestion, "version");
+	error_set_code(error, EXIT_USAGE, "unknown option %s%s", flag->name[0] == '-' ? "" : "--",
+				   shown(flag->name));
+	if (suggestion.best != NULL)
+		error_hint(error, "Did you mean --%s?", suggestion.best);
+	return false;
+}
+
+static bool
+set_flags(const Words *words, const VerbSpec *verb, Options *options, Error *error)
+{
+	for (int i = 0; i < words->flag_count; i++)
+	{
+		const Flag *flag = &words->flags[i];
+		const OptionSpec *spec = find_option(flag->name, verb != NULL ? verb->id : VERBS_ALL);
+		const char *value = flag->value != NULL ? flag->value : "true";
+
+		if (spec == NULL)
+			return refuse_flag(flag, verb, error);
+		if (flag->value == NULL && spec->kind != OPTION_SWITCH)
+			return error_set_code(error, EXIT_USAGE, "--%s needs a value: %s", spec->name,
+								  spec->value);
+		if (!option_set(spec, value, options, error))
+			return error_wrap(error, "invalid value \"%s\" for --%s", shown(value), spec->name);
+	}
+	return true;
+}
+
+static bool
+set_defaults(Options *options, Error *error)
+{
+	long processors = sysconf(_SC_NPROCESSORS_ONLN);
+
+	options->jobs = (int) Min(Max(processors, FEWEST_JOBS), MOST_JOBS);
+	for (const OptionSpec *spec = option_specs; spec->name != NULL; spec++)
+	{
+		if (spec->preset != NULL && !option_set(spec, spec->preset, options, error))
+			return false;
+	}
+	return true;
+}
+
+static void
+set_from_environment(const char *variable, const char **field)
+{
+	const char *value = getenv(variable);
+
+	if (value != NULL && value[0] != '\0')
+		*field = value;
+}
+
+static bool
+require_sides(const VerbSpec *verb, const Options *options, Error *error)
+{
+	bool no_source = (verb->id & VERBS_WITH_SOURCE) != 0 && options->source == NULL;
+	bool no_target = (verb->id & VERBS_WITH_TARGET) != 0 && options->target == NULL;
+	const char *side = no_source ? "source" : "target";
+
+	if ((verb->id & VERBS_WITH_EITHER_SIDE) != 0 && !(no_source && no_target))
+		return true;
+	if (!no_source && (!no_target || options->unfence))
+		return true;
+	error_set_code(error, EXIT_USAGE, "no %s database is given", side);
+	return error_hint(error, "Pass --%s CONNINFO, set WALFERRY_%s, or put \"%s\" in the config.",
+					  side, no_source ? "SOURCE" : "TARGET", side);
+}
+
+static bool
+check_complete(const VerbSpec *verb, const Options *options, Error *error)
+{
+	if (verb->arguments == NULL && options->arguments.count > 0)
+	{
+		error_set_code(error, EXIT_USAGE, "unexpected argument \"%s\"",
+					   shown(options->arguments.names[0]));
+		if (strchr(options->arguments.names[0], '=') != NULL)
+			error_hint(error, "Put a conninfo that has spaces in quotes.");
+		return false;
+	}
+	if (verb->arguments != NULL && options->arguments.count == 0)
+		return error_set_code(error, EXIT_USAGE, "\"%s\" needs %s", verb->name, verb->arguments);
+	for (const OptionSpec *spec = option_specs; spec->name != NULL; spec++)
+	{
+		if ((spec->needed & verb->id) != 0 && !option_is_set(spec, options))
+			return error_set_code(error, EXIT_USAGE, "\"%s\" needs --%s %s", verb->name, spec->name,
+								  spec->value);
+	}
+	if (options->until == (verb->id == VERB_APPLY ? UNTIL_NOW : UNTIL_END))
+		return error_set_code(error, EXIT_USAGE, "\"%s\" takes --until %s", verb->name,
+							  find_option("until", verb->id)->value);
+	if (options->unfence && (options->fence || options->reverse))
+		return error_set_code(error, EXIT_USAGE, "--unfence cannot go with --fence or --reverse");
+	if (options->prune && options->before == NULL)
+	{
+		error_set_code(error, EXIT_USAGE, "--prune needs --before TIME");
+		return error_hint(error, "To delete every entry, pass --before now.");
+	}
+	return require_sides(verb, options, error);
+}
+
+/* One config serves every verb, so it may state what this one must not act on. */
+static void
+forget_unused(const VerbSpec *verb, Options *options)
+{
+	if ((verb->id & VERBS_WITH_SOURCE) == 0)
+		options->source = NULL;
+	if ((verb->id & VERBS_WITH_TARGET) == 0)
+		options->target = NULL;
+	if (find_option("until", verb->id) == NULL)
+		options->until = UNTIL_NEVER;
+	if (find_option("standby", verb->id) == NULL)
+		options->standby = false;
+	if (find_option("metrics-address", verb->id) == NULL)
+		options->metrics_address = NULL;
+}
+
+static bool
+read_options(const Words *words, Invocation *invocation, Error *error)
+{
+	const VerbSpec *verb = invocation->verb;
+	Options *options = &invocation->options;
+
+	/* The flags are read twice: they name the file, and then they beat it. */
+	if (!set_defaults(options, error) || !set_flags(words, verb, options, error))
+		return false;
+	if (verb == NULL)
+		return error_set_code(error, EXIT_USAGE, "no verb is given");
+	if (options->config != NULL &&
+		!config_read(options->config, &invocation->arena, options, error))
+		return false;
+	set_from_environment("WALFERRY_SOURCE", &options->source);
+	set_from_environment("WALFERRY_TARGET", &options->target);
+	if (!set_flags(words, verb, options, error))
+		return false;
+	options->arguments = (NameList){words->plain.count - 1, words->plain.names + 1, 0};
+	forget_unused(verb, options);
+	return check_complete(verb, options, error);
+}
+
+static bool
+read_words(Words *words, Invocation *invocation, Error *error)
+{
+	if (!read_request(words, &invocation->request, error))
+		return false;
+	if (words->plain.count > 0 && strcmp(words->plain.names[0], "help") == 0)
+	{
+		invocation->request = REQUEST_HELP;
+		words->plain.names++;
+		words->plain.count--;
+	}
+	if (words->plain.count > 0 && !find_verb(words->plain.names[0], &invocation->verb, error))
+		return false;
+	return invocation->request != REQUEST_VERB || read_options(words, invocation, error);
+}
+
+bool
+parse_command_line(int argc, char **argv, Invocation *invocation, Error *error)
+{
+	Words words = {0};
+
+	split_words(copy_and_wipe(argc, argv, &invocation->arena), argc, &invocation->arena, &words);
+	if (read_words(&words, invocation, error))
+		return true;
+	if (error->hint[0] == '\0' && invocation->options.mapping.file == NULL)
+		error_hint(error, "See \"walferry %s%s--help\".",
+				   invocation->verb != NULL ? invocation->verb->name : "",
+				   invocation->verb != NULL ? " " : "");
+	return false;
+}

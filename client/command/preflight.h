@@ -1,0 +1,17 @@
+/*
+ * The part of "check" that the long-running verbs do before they write anything.
+ */
+#ifndef COMMAND_PREFLIGHT_H
+#define COMMAND_PREFLIGHT_H
+
+#include "command/options.h"
+
+/*
+ * Logs warnings, and fails on problems: with EXIT_USAGE for a fault in the config. Either
+ * connection may be NULL, and neither is within a transaction. In PHASE_STREAM it looks only at
+ * what can still go wrong, and never at the target.
+ */
+extern bool preflight_run(Conn *source, Conn *target, const Options *options,
+						  const Replication *replication, Error *error);
+
+#endif
