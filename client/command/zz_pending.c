@@ -32,14 +32,6 @@ PENDING(command_drop)
 #include "command/preflight.h"
 
 __attribute__((weak)) bool
-config_read(const char *path, Arena *arena, Options *options, Error *error)
-{
-	(void) arena;
-	(void) options;
-	return error_set(error, "reading %s is not built yet", path);
-}
-
-__attribute__((weak)) bool
 preflight_run(Conn *source, Conn *target, const Options *options, const Replication *replication,
 			  Error *error)
 {

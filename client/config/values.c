@@ -1,0 +1,181 @@
+#include "postgres_fe.h"
+
+#include "config/suggest.h"
+#include "config/values.h"
+
+#define SPACES " \t\r\n"
+
+bool
+value_expect_map(Document *document, const Node *node, const char *what)
+{
+	if (node->kind == NODE_MAP || node->null)
+		return true;
+	document_error(document, node->line, "%s must be a mapping of keys to values", what);
+	return error_hint(document->error, "Write \"key: value\", with a space after the colon.");
+}
+
+bool
+value_expect_text(Document *document, const Node *node, const char *what)
+{
+	if (node->kind != NODE_TEXT)
+		return document_error(document, node->line, "%s must be a single value", what);
+	return node->text[0] != '\0' || document_error(document, node->line, "%s has no value", what);
+}
+
+static int
+find_keyword(const char *word, const char *const *keywords, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		if (pg_strcasecmp(word, keywords[i]) == 0)
+			return i;
+	}
+	return -1;
+}
+
+/* What follows an "=" or ":" may be a conninfo that slipped out of its value. */
+static int
+shown_length(const char *word)
+{
+	return (int) Min(strcspn(word, "=:@"), NAMEDATALEN);
+}
+
+static void
+hint_keywords(Error *error, const char *word, const char *const *keywords, int count)
+{
+	Suggestion suggestion = {.word = word};
+	StringInfoData all;
+
+	initStringInfo(&all);
+	for (int i = 0; i < count; i++)
+	{
+		suggest_offer(&suggestion, keywords[i]);
+		appendStringInfo(&all, "%s%s", i > 0 ? ", " : "", keywords[i]);
+	}
+	if (suggestion.best != NULL)
+		error_hint(error, "Did you mean \"%s\"?", suggestion.best);
+	else
+		error_hint(error, "Expected one of: %s.", all.data);
+	pfree(all.data);
+}
+
+int
+value_keyword(Document *document, const Node *node, const char *what, const char *const *keywords,
+			  int count)
+{
+	int place;
+
+	if (!value_expect_text(document, node, what))
+		return -1;
+	place = find_keyword(node->text, keywords, count);
+	if (place < 0)
+	{
+		document_error(document, node->line, "invalid value \"%.*s\" for %s",
+					   shown_length(node->text), node->text, what);
+		hint_keywords(document->error, node->text, keywords, count);
+	}
+	return place;
+}
+
+bool
+value_fields(Document *document, const Node *node, const char *what, const char *const *keys,
+			 int count, const Node **values)
+{
+	for (int i = 0; i < count; i++)
+		values[i] = NULL;
+	if (!value_expect_map(document, node, what))
+		return false;
+	for (int i = 0; i < node->count; i++)
+	{
+		const Node *key = node->keys[i];
+		int place = find_keyword(key->text, keys, count);
+
+		if (place < 0)
+		{
+			document_error(document, key->line, "unknown key \"%.*s\" in %s",
+						   shown_length(key->text), key->text, what);
+			hint_keywords(document->error, key->text, keys, count);
+			return false;
+		}
+		if (values[place] != NULL)
+			return document_error(document, key->line, "duplicate key \"%s\"", key->text);
+		values[place] = node->values[i];
+	}
+	return true;
+}
+
+/* The server would cut a longer name short, and so mean another. */
+static bool
+check_length(Document *document, int line, const char *name)
+{
+	return strlen(name) < NAMEDATALEN ||
+		   document_error(document, line, "a name is longer than %d bytes", NAMEDATALEN - 1);
+}
+
+bool
+value_name(Document *document, const Node *node, const char *what, const char **name)
+{
+	*name = node->text;
+	return value_expect_text(document, node, what) && check_length(document, node->line, *name);
+}
+
+bool
+value_names(Document *document, const Node *node, const char *what, NameList *names)
+{
+	const Node *const *items = node->kind == NODE_LIST ? node->values : &node;
+	const Node *duplicate;
+
+	if (node->kind == NODE_MAP)
+		return document_error(document, node->line, "%s must be a list of names", what);
+	names->line = node->line;
+	names->count = node->kind == NODE_LIST ? node->count : 1;
+	names->names = arena_array(document->arena, const char *, names->count);
+	for (int i = 0; i < names->count; i++)
+	{
+		if (!value_name(document, items[i], what, &names->names[i]))
+			return false;
+	}
+	duplicate = document_find_duplicate(items, names->count);
+	return duplicate == NULL || document_error(document, duplicate->line, "%s names \"%s\" twice",
+											   what, duplicate->text);
+}
+
+bool
+value_table(Document *document, const Node *node, TableName *table)
+{
+	const char *problem;
+	const char *end;
+	char *out;
+	bool quoted = false;
+
+	if (!value_expect_text(document, node, "a table name"))
+		return false;
+	problem = mapping_pattern_problem(node->text);
+	if (problem != NULL)
+		return document_error(document, node->line, "invalid table name \"%.*s\": %s",
+							  shown_length(node->text), node->text, problem);
+	end = node->text + strlen(node->text);
+	while (end > node->text && strchr(SPACES, end[-1]) != NULL)
+		end--;
+	out = arena_alloc0(document->arena, strlen(node->text) + 1);
+	*table = (TableName){.name = out};
+	for (const char *c = node->text + strspn(node->text, SPACES); c < end; c++)
+	{
+		if (quoted && c[0] == '"' && c[1] == '"')
+			*out++ = *c++;
+		else if (*c == '"')
+			quoted = !quoted;
+		else if (!quoted && *c == '.')
+			*table = (TableName){.schema = table->name, .name = ++out};
+		else if (!quoted && (*c == '*' || *c == '?'))
+		{
+			document_error(document, node->line, "\"%s\" is a pattern, not one table", node->text);
+			return error_hint(document->error,
+							  "Give each table an entry; a YAML anchor lets them share settings.");
+		}
+		else
+			*out++ = *c;
+	}
+	return check_length(document, node->line, table->name) &&
+		   (table->schema == NULL || check_length(document, node->line, table->schema));
+}
