@@ -252,7 +252,7 @@ check_complete(const VerbSpec *verb, const Options *options, Error *error)
 			error_hint(error, "Put a conninfo that has spaces in quotes.");
 		return false;
 	}
-	if (verb->arguments != NULL && options->arguments.count == 0)
+	if (verb->arguments != NULL && verb->arguments[0] != '[' && options->arguments.count == 0)
 		return error_set_code(error, EXIT_USAGE, "\"%s\" needs %s", verb->name, verb->arguments);
 	for (const OptionSpec *spec = option_specs; spec->name != NULL; spec++)
 	{

@@ -36,7 +36,7 @@ typedef struct VerbSpec
 	const char *name;
 	VerbSet id;
 	bool (*run)(const Options *options, Error *error);
-	const char *arguments; /* NULL if it takes none; otherwise it needs at least one */
+	const char *arguments; /* NULL if it takes none; in brackets if it can do without */
 	const char *summary;
 } VerbSpec;
 

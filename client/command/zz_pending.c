@@ -39,3 +39,17 @@ preflight_run(Conn *source, Conn *target, const Options *options, const Replicat
 	log_warning("the checks before a run are not built yet");
 	return true;
 }
+
+__attribute__((weak)) const char *
+mapping_pattern_problem(const char *pattern)
+{
+	(void) pattern;
+	return "patterns are not built yet";
+}
+
+__attribute__((weak)) bool
+mapping_includes(const Mapping *mapping, Lineage lineage)
+{
+	(void) mapping, (void) lineage;
+	return true;
+}
