@@ -27,7 +27,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wmissing-p
 # PostgreSQL's headers assume -fno-strict-aliasing.
 CLIENT_FLAGS := -std=c11 -pthread -fno-strict-aliasing -D_GNU_SOURCE -DWALFERRY_VERSION='"$(VERSION)"' \
 	$(if $(filter libmicrohttpd,$(PACKAGES)),-DHAVE_MICROHTTPD) \
-	-Iclient $(addprefix -isystem ,$(filter-out /usr/include,$(wordlist 1,2,$(PG_DIRS)))) \
+	-Iclient -Ibuild/generated $(addprefix -isystem ,$(filter-out /usr/include,$(wordlist 1,2,$(PG_DIRS)))) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null)) $(WARNINGS)
 CLIENT_LIBS := -L$(word 4,$(PG_DIRS)) -L$(word 3,$(PG_DIRS)) -lpgcommon -lpgport -lpq \
 	$(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm
@@ -78,6 +78,14 @@ build/$(1)/libwalferry.a: $$(LIBRARY_SOURCES:%.c=build/$(1)/%.o) build/sources
 -include $$(wildcard build/$(1)/client/*/*.d build/$(1)/t/*/*.d)
 endef
 $(foreach flavor,client sanitize fuzz,$(eval $(call FLAVOR_RULES,$(flavor))))
+
+# The queries that describe objects, which the client shares with the extension.
+build/generated/describe_sql.inc: sql/60_ddl_describe.sql
+	@mkdir -p $(@D)
+	$(call brief,GEN) od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
+
+$(foreach flavor,client sanitize fuzz,build/$(flavor)/client/schema/describe.o) \
+	build/lint/client/schema/describe.c.ok: build/generated/describe_sql.inc
 
 $(PROGRAM): build/$(FLAVOR)/$(MAIN_SOURCE:.c=.o) build/$(FLAVOR)/libwalferry.a
 	@mkdir -p $(@D)
