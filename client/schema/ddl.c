@@ -54,3 +54,18 @@ ddl_after_copy(Conn *target pg_attribute_unused(), const char *name pg_attribute
 {
 	return true;
 }
+
+void
+ddl_follower_copy_new_tables(DdlFollower *follower pg_attribute_unused())
+{
+}
+
+bool
+ddl_needs_copy(const Change *record pg_attribute_unused(),
+			   const Mapping *mapping pg_attribute_unused(),
+			   bool copy_new_tables pg_attribute_unused(),
+			   void (*found)(void *argument, Oid table) pg_attribute_unused(),
+			   void *argument pg_attribute_unused(), Error *error)
+{
+	return error_set(error, "this build cannot replicate DDL");
+}
