@@ -9,7 +9,6 @@
 #include "utils/builtins.h"
 
 #include "options.h"
-#include "pattern.h"
 
 typedef enum OptionKind
 {
@@ -83,6 +82,23 @@ parse_choice(const OptionSpec *spec, const char *value)
 	return false;
 }
 
+static PatternList *
+parse_patterns(const OptionSpec *spec, const char *value, PatternKind kind)
+{
+	const char *problem;
+	PatternList *list = pattern_list_parse(value, kind, &problem);
+
+	if (problem != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("invalid value for option \"%s\": \"%s\"", spec->name, value),
+				 errdetail_internal("%s", problem),
+				 errhint("Write a comma-separated list of %s, with double quotes round a name that "
+						 "holds a dot, a comma or a wildcard.",
+						 kind == PATTERN_TABLE ? "schema.table" : "schema.table.column")));
+	return list;
+}
+
 static void
 set_option(Options *options, const OptionSpec *spec, DefElem *option)
 {
@@ -97,15 +113,15 @@ set_option(Options *options, const OptionSpec *spec, DefElem *option)
 			*(bool *) field = parse_choice(spec, defGetString(option));
 			break;
 		case OPTION_TABLES:
-			*(List **) field = pattern_parse_list(spec->name, defGetString(option), PATTERN_TABLE);
+			*(PatternList **) field = parse_patterns(spec, defGetString(option), PATTERN_TABLE);
 			break;
 		case OPTION_COLUMNS:
-			*(List **) field = pattern_parse_list(spec->name, defGetString(option), PATTERN_COLUMN);
+			*(PatternList **) field = parse_patterns(spec, defGetString(option), PATTERN_COLUMN);
 			break;
 	}
 
 	/* Blank could mean all or none, and the wrong guess would consume changes unseen. */
-	if (field == &options->include_tables && options->include_tables == NIL)
+	if (field == &options->include_tables && options->include_tables == NULL)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("option \"%s\" is empty", spec->name),
 						errhint("Leave it out to include every table.")));

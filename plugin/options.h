@@ -7,12 +7,14 @@
 
 #include "nodes/pg_list.h"
 
+#include "pattern.h"
+
 /* All zeroes are the defaults. */
 typedef struct Options
 {
-	List *include_tables; /* patterns; NIL includes everything */
-	List *exclude_tables;
-	List *exclude_columns;
+	PatternList *include_tables; /* NULL includes everything */
+	PatternList *exclude_tables;
+	PatternList *exclude_columns;
 	bool numbers_as_strings;
 	bool messages;
 	bool partition_root;

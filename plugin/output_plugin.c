@@ -35,12 +35,15 @@ typedef struct Stream
 	Row old_row;
 } Stream;
 
-typedef struct ErrorPlace
+/* What is in hand during one callback. */
+typedef struct Event
 {
-	const Output *output;
-	const Table *table;
-	const ReorderBufferTXN *txn;
-} ErrorPlace;
+	Stream *stream;
+	const ReorderBufferTXN *txn; /* NULL for a message outside a transaction */
+	const Table *table;			 /* NULL but for a row change */
+	MemoryContext caller_context;
+	ErrorContextCallback on_error;
+} Event;
 
 static void
 on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *plugin_options, bool is_init)
@@ -73,16 +76,42 @@ on_origin(LogicalDecodingContext *ctx, RepOriginId origin)
 	return stream->options.local_only && origin != InvalidRepOriginId;
 }
 
-static MemoryContext
-enter_event(Stream *stream)
+/*
+ * A value that cannot be written stops the stream for good, so say exactly where it is. The client
+ * looks for "commits at LSN", to offer to skip the transaction.
+ */
+static void
+add_error_context(void *argument)
 {
-	return MemoryContextSwitchTo(stream->event_context);
+	const Event *event = argument;
+	const Column *column = event->stream->output.column;
+
+	if (column != NULL)
+		errcontext("writing column \"%s\" of table \"%s.%s\"", column->name, event->table->schema,
+				   event->table->name);
+	if (event->txn != NULL)
+		errcontext("decoding transaction %u, which commits at LSN %X/%X", event->txn->xid,
+				   (uint32) (event->txn->end_lsn >> 32), (uint32) event->txn->end_lsn);
 }
 
 static void
-leave_event(Stream *stream, MemoryContext caller_context)
+enter_event(Event *event, Stream *stream, const ReorderBufferTXN *txn)
 {
-	MemoryContextSwitchTo(caller_context);
+	*event = (Event){
+		.stream = stream,
+		.txn = txn,
+		.caller_context = MemoryContextSwitchTo(stream->event_context),
+		.on_error = {.previous = error_context_stack, .callback = add_error_context, .arg = event}};
+	error_context_stack = &event->on_error;
+}
+
+static void
+leave_event(const Event *event)
+{
+	Stream *stream = event->stream;
+
+	error_context_stack = event->on_error.previous;
+	MemoryContextSwitchTo(event->caller_context);
 	MemoryContextReset(stream->event_context);
 
 	/* A long run of filtered changes writes nothing, and would meet wal_sender_timeout. */
@@ -157,19 +186,6 @@ deform_row(Row *row, HeapTuple tuple, Relation relation)
 	return row;
 }
 
-/* A value that cannot be written stops the stream for good, so say exactly where it is. */
-static void
-add_error_context(void *argument)
-{
-	const ErrorPlace *place = argument;
-	XLogRecPtr lsn = place->txn->end_lsn;
-
-	if (place->output->column != NULL)
-		errcontext("writing column \"%s\" of table \"%s.%s\" in the transaction that ends at %X/%X",
-				   place->output->column->name, place->table->schema, place->table->name,
-				   (uint32) (lsn >> 32), (uint32) lsn);
-}
-
 static void
 send_change(Stream *stream, Table *table, Relation relation, ReorderBufferChange *logged)
 {
@@ -194,24 +210,20 @@ on_change(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, Relation relation,
 		  ReorderBufferChange *logged)
 {
 	Stream *stream = ctx->output_plugin_private;
-	MemoryContext caller_context = enter_event(stream);
+	Event event;
 	bool announced;
-	Table *table = table_cache_get(stream->tables, relation, &announced);
+	Table *table;
 
+	enter_event(&event, stream, txn);
+	event.table = table = table_cache_get(stream->tables, relation, &announced);
 	if (table != NULL)
 	{
-		ErrorPlace place = {.output = &stream->output, .table = table, .txn = txn};
-		ErrorContextCallback on_error = {
-			.previous = error_context_stack, .callback = add_error_context, .arg = &place};
-
 		send_begin(stream, txn);
 		if (!announced)
 			announce_table(stream, table);
-		error_context_stack = &on_error;
 		send_change(stream, table, relation, logged);
-		error_context_stack = on_error.previous;
 	}
-	leave_event(stream, caller_context);
+	leave_event(&event);
 }
 
 /*
@@ -238,11 +250,12 @@ on_truncate(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, int relation_cou
 			Relation relations[], ReorderBufferChange *logged)
 {
 	Stream *stream = ctx->output_plugin_private;
-	MemoryContext caller_context = enter_event(stream);
+	Event event;
 	Truncate truncate = {.cascade = logged->data.truncate.cascade,
 						 .restart_identity = logged->data.truncate.restart_seqs};
 	List *roots = NIL;
 
+	enter_event(&event, stream, txn);
 	for (int i = 0; i < relation_count && stream->options.partition_root; i++)
 		if (relations[i]->rd_rel->relkind == RELKIND_PARTITIONED_TABLE &&
 			!relations[i]->rd_rel->relispartition &&
@@ -262,7 +275,7 @@ on_truncate(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, int relation_cou
 	}
 	if (truncate.tables != NIL)
 		stream->format->truncate(&stream->output, &truncate);
-	leave_event(stream, caller_context);
+	leave_event(&event);
 }
 
 static void
@@ -270,20 +283,21 @@ on_message(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn, b
 		   const char *prefix, Size size, const char *content)
 {
 	Stream *stream = ctx->output_plugin_private;
-	MemoryContext caller_context = enter_event(stream);
+	Event event;
 	Message message = {.lsn = lsn,
 					   .transactional = transactional,
 					   .prefix = prefix,
 					   .content = content,
 					   .content_length = (int) size};
 
+	enter_event(&event, stream, transactional ? txn : NULL);
 	if (stream->options.messages)
 	{
 		if (transactional)
 			send_begin(stream, txn);
 		stream->format->message(&stream->output, &message);
 	}
-	leave_event(stream, caller_context);
+	leave_event(&event);
 }
 
 void

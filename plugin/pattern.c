@@ -2,10 +2,13 @@
  * pattern.c
  *		Parsing and matching of name patterns.
  */
+#ifndef FRONTEND
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
-#include "parser/scansup.h"
+#else
+#include "postgres_fe.h"
+#endif
 
 #include "pattern.h"
 
@@ -24,33 +27,32 @@ typedef struct Pattern
 	const Token *parts[PATTERN_COLUMN]; /* schema, table, column; NULL matches anything */
 } Pattern;
 
+struct PatternList
+{
+	Token *tokens; /* of every part; there are never more than the text has bytes */
+	int count;
+	Pattern patterns[FLEXIBLE_ARRAY_MEMBER];
+};
+
 typedef struct Parser
 {
-	const char *option;
 	PatternKind kind;
-	const char *text;
 	const char *next;
-	Token *free_token; /* in one array for the whole list, which never outgrows the text */
+	Token *free_token;
+	const char *problem;
 } Parser;
 
-static void
-report_syntax_error(const Parser *parser, const char *detail)
+static bool
+fail(Parser *parser, const char *problem)
 {
-	ereport(ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("invalid value for option \"%s\": \"%s\"", parser->option, parser->text),
-			 errdetail_internal("%s", detail),
-			 errhint("Write a comma-separated list of %s, with double quotes round a name that "
-					 "holds a dot, a comma or a wildcard.",
-					 parser->kind == PATTERN_TABLE ? "schema.table" : "schema.table.column")));
+	parser->problem = problem;
+	return false;
 }
 
 static const char *
 skip_space(const char *text)
 {
-	while (scanner_isspace(*text))
-		text++;
-	return text;
+	return text + strspn(text, " \t\n\r\f\v");
 }
 
 static bool
@@ -60,7 +62,7 @@ at_entry_end(const char *text)
 	return *text == ',' || *text == '\0';
 }
 
-static void
+static bool
 parse_quoted(Parser *parser)
 {
 	for (;;)
@@ -68,18 +70,18 @@ parse_quoted(Parser *parser)
 		char c = *parser->next++;
 
 		if (c == '\0')
-			report_syntax_error(parser, "A double quote is not closed.");
+			return fail(parser, "A double quote is not closed.");
 		if (c == '"')
 		{
 			if (*parser->next != '"')
-				return;
+				return true;
 			parser->next++;
 		}
 		*parser->free_token++ = (unsigned char) c;
 	}
 }
 
-static const Token *
+static bool
 parse_part(Parser *parser)
 {
 	const Token *part = parser->free_token;
@@ -88,25 +90,24 @@ parse_part(Parser *parser)
 	{
 		char c = *parser->next++;
 
-		if (c == '"')
-			parse_quoted(parser);
-		else if (c == '*')
+		if (c == '*')
 			*parser->free_token++ = TOKEN_ANY_RUN;
 		else if (c == '?')
 			*parser->free_token++ = TOKEN_ANY_CHARACTER;
-		else
+		else if (c != '"')
 			*parser->free_token++ = (unsigned char) c;
+		else if (!parse_quoted(parser))
+			return false;
 	}
 	if (parser->free_token == part)
-		report_syntax_error(parser, "A name is empty.");
+		return fail(parser, "A name is empty.");
 	*parser->free_token++ = TOKEN_END;
-	return part;
+	return true;
 }
 
-static Pattern *
-parse_entry(Parser *parser)
+static bool
+parse_entry(Parser *parser, Pattern *pattern)
 {
-	Pattern *pattern = palloc0(sizeof(Pattern));
 	const Token *parts[PATTERN_COLUMN];
 	int full_count = (int) parser->kind;
 	int count = 0;
@@ -114,42 +115,70 @@ parse_entry(Parser *parser)
 	parser->next = skip_space(parser->next);
 	for (;;)
 	{
-		parts[count++] = parse_part(parser);
+		parts[count++] = parser->free_token;
+		if (!parse_part(parser))
+			return false;
 		if (*parser->next != '.')
 			break;
 		if (count == full_count)
-			report_syntax_error(parser, "An entry has too many dots.");
+			return fail(parser, "An entry has too many dots.");
 		parser->next++;
 	}
 	if (count < full_count - 1)
-		report_syntax_error(parser, "An entry names no table.");
+		return fail(parser, "An entry names no table.");
 	parser->next = skip_space(parser->next);
 
 	for (int i = 0; i < count; i++)
 		pattern->parts[full_count - count + i] = parts[i];
-	return pattern;
+	return true;
 }
 
-List *
-pattern_parse_list(const char *option, const char *text, PatternKind kind)
+PatternList *
+pattern_list_parse(const char *text, PatternKind kind, const char **problem)
 {
-	Parser parser = {.option = option, .kind = kind, .text = text, .next = text};
-	List *patterns = NIL;
+	Parser parser = {.kind = kind, .next = text};
+	size_t most_entries = 1;
+	PatternList *list;
 
+	*problem = NULL;
 	if (*skip_space(text) == '\0')
-		return NIL;
+		return NULL;
 
-	parser.free_token = palloc((strlen(text) + 1) * sizeof(Token));
-	do
-		patterns = lappend(patterns, parse_entry(&parser));
-	while (*parser.next++ == ',');
-	return patterns;
+	for (const char *c = text; *c != '\0'; c++)
+		if (*c == ',')
+			most_entries++;
+	list = palloc0(offsetof(PatternList, patterns) + most_entries * sizeof(Pattern));
+	list->tokens = parser.free_token = palloc((strlen(text) + 1) * sizeof(Token));
+
+	while (parse_entry(&parser, &list->patterns[list->count++]))
+		if (*parser.next++ != ',')
+			return list;
+
+	*problem = parser.problem;
+	pattern_list_free(list);
+	return NULL;
+}
+
+void
+pattern_list_free(PatternList *list)
+{
+	if (list == NULL)
+		return;
+	pfree(list->tokens);
+	pfree(list);
 }
 
 static const char *
 skip_character(const char *name)
 {
+#ifndef FRONTEND
 	return name + strnlen(name, pg_encoding_mblen(GetDatabaseEncoding(), name));
+#else
+	do
+		name++;
+	while (((unsigned char) *name & 0xC0) == 0x80);
+	return name;
+#endif
 }
 
 /* Only the latest * ever needs to take more, so the time is at most quadratic. */
@@ -193,12 +222,12 @@ part_matches(const Token *token, const char *name)
 }
 
 bool
-pattern_list_matches(const List *patterns, const char *schema, const char *table,
+pattern_list_matches(const PatternList *list, const char *schema, const char *table,
 					 const char *column)
 {
-	for (int i = 0; i < list_length(patterns); i++)
+	for (int i = 0; list != NULL && i < list->count; i++)
 	{
-		const Pattern *pattern = list_nth(patterns, i);
+		const Pattern *pattern = &list->patterns[i];
 
 		if (part_matches(pattern->parts[0], schema) && part_matches(pattern->parts[1], table) &&
 			part_matches(pattern->parts[2], column))

@@ -6,11 +6,12 @@
  * An entry without the schema matches in any schema. Outside double quotes, * matches any run
  * of characters and ? matches one; inside them everything is literal and "" is a quote. Letters
  * are never folded. White space round an entry is ignored.
+ *
+ * The client compiles this too, so that a pattern means the same on both sides. Names are in the
+ * database's encoding in the server, and in UTF-8 in the client.
  */
 #ifndef WALFERRY_PATTERN_H
 #define WALFERRY_PATTERN_H
-
-#include "nodes/pg_list.h"
 
 /* The value is the number of parts in a full entry. */
 typedef enum PatternKind
@@ -19,11 +20,15 @@ typedef enum PatternKind
 	PATTERN_COLUMN = 3
 } PatternKind;
 
-/* Returns NIL for blank text. A syntax error is raised in the name of the option. */
-extern List *pattern_parse_list(const char *option, const char *text, PatternKind kind);
+typedef struct PatternList PatternList;
 
-/* "column" is ignored by table patterns. */
-extern bool pattern_list_matches(const List *patterns, const char *schema, const char *table,
+/* Returns NULL for blank text, and for a syntax error; then *problem is a static sentence. */
+extern PatternList *pattern_list_parse(const char *text, PatternKind kind, const char **problem);
+
+/* NULL is the empty list. "column" is ignored by table patterns. */
+extern bool pattern_list_matches(const PatternList *list, const char *schema, const char *table,
 								 const char *column);
+
+extern void pattern_list_free(PatternList *list);
 
 #endif

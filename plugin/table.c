@@ -53,7 +53,7 @@ look_up_names(Relation relation, const List *ancestors)
 }
 
 static bool
-any_name_matches(const List *patterns, const List *names, const char *column)
+any_name_matches(const PatternList *patterns, const List *names, const char *column)
 {
 	for (int i = 0; i < list_length(names); i++)
 	{
@@ -88,7 +88,7 @@ table_is_wanted(Relation relation, const List *ancestors, const Options *options
 	if (!options->compact &&
 		strcmp(((QualifiedName *) linitial(names))->schema, EXTENSION_SCHEMA) == 0)
 		return false;
-	if (options->include_tables != NIL && !any_name_matches(options->include_tables, names, NULL))
+	if (options->include_tables != NULL && !any_name_matches(options->include_tables, names, NULL))
 		return false;
 	return !any_name_matches(options->exclude_tables, names, NULL);
 }
