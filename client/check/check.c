@@ -1,0 +1,61 @@
+#include "postgres_fe.h"
+
+#include "base/text.h"
+#include "check/check.h"
+
+char *
+check_included_oids(const Check *check)
+{
+	StringInfoData oids;
+	char *text;
+
+	initStringInfo(&oids);
+	for (int i = 0; i < check->listing.count; i++)
+	{
+		if (check->listing.tables[i].included)
+			sql_array_add(&oids, text_number(check->listing.tables[i].oid).text);
+	}
+	text = pg_strdup(sql_array(&oids));
+	pfree(oids.data);
+	return text;
+}
+
+static bool
+list_and_check_config(Check *check, Error *error)
+{
+	return listing_load(check->source, check->copy.mapping, &check->listing, error) &&
+		   check_config(check, error) && check_config_columns(check, error);
+}
+
+bool
+check_all(Check *check, Error *error)
+{
+	bool streams = check->replication.exists && check->replication.phase == PHASE_STREAM;
+
+	if (streams && !check->thorough)
+		return check->source == NULL || !check_config_needed(check->copy.mapping) ||
+			   list_and_check_config(check, error);
+
+	if (check->target != NULL && !check_target_server(check, error))
+		return false;
+	if (check->source == NULL)
+		return true;
+	if (!check_source_server(check, error) || !list_and_check_config(check, error) ||
+		!check_source_tables(check, error))
+		return false;
+	if (check->two_way)
+		check_two_way(check);
+	if (check->target == NULL)
+		return true;
+
+	/* Later the target may rightly lag behind the source's DDL, and apply compares the two. */
+	return check_both_servers(check, error) &&
+		   (check->replication.exists || check_target_tables(check, error));
+}
+
+void
+check_free(Check *check)
+{
+	findings_free(&check->findings);
+	listing_free(&check->listing);
+}

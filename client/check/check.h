@@ -1,0 +1,52 @@
+/*
+ * Looks at both sides for what would stop or spoil a replication. It changes nothing.
+ *
+ * A function here fails only if it could not look; what it sees goes into the findings.
+ */
+#ifndef CHECK_CHECK_H
+#define CHECK_CHECK_H
+
+#include "catalog/listing.h"
+#include "check/findings.h"
+#include "copy/copy.h"
+
+typedef struct Check
+{
+	Conn *source; /* either may be NULL */
+	Conn *target;
+	CopyOptions copy; /* its decoder is set */
+	Replication replication;
+	bool two_way;
+	bool wants_ddl; /* unless told to stop at DDL */
+	bool needs_ddl; /* told to replicate it */
+	/* Also what is slow, and what a run would soon report by itself. */
+	bool thorough;
+
+	Findings findings;
+	Listing listing; /* of the source */
+} Check;
+
+/* Everything that applies at the replication's phase. */
+extern bool check_all(Check *check, Error *error);
+extern void check_free(Check *check);
+
+/*
+ * The parts. From check_config on they need the listing.
+ */
+extern bool check_source_server(Check *check, Error *error);
+extern bool check_target_server(Check *check, Error *error);
+extern bool check_both_servers(Check *check, Error *error);
+/* Whether the config says anything that check_config could find fault with. */
+extern bool check_config_needed(const Mapping *mapping);
+extern bool check_config(Check *check, Error *error);
+extern bool check_config_columns(Check *check, Error *error);
+extern void check_two_way(Check *check);
+extern bool check_source_tables(Check *check, Error *error);
+extern bool check_target_tables(Check *check, Error *error);
+/* With "creates", the copy has tables to create. */
+extern bool check_target_objects(Check *check, bool creates, Error *error);
+
+/* The OIDs of the included tables as an array parameter, for the caller to free. */
+extern char *check_included_oids(const Check *check);
+
+#endif

@@ -1,0 +1,285 @@
+/*
+ * Whether the source can stream: its settings, its slots, the role and the plugin.
+ */
+#include "postgres_fe.h"
+
+#include "check/check.h"
+#include "stream/slot.h"
+#include "stream/writers.h"
+
+/* A transaction that is open for longer holds up the slot for long enough to mention. */
+#define OLD_TRANSACTION_SECONDS 2
+
+static const char facts_query[] =
+	"SELECT current_setting('wal_level'), pg_is_in_recovery(),"
+	" current_setting('max_replication_slots')::int, (SELECT count(*) FROM pg_replication_slots),"
+	" current_setting('max_wal_senders')::int, (SELECT count(*) FROM pg_stat_replication),"
+	" rolsuper, rolreplication, quote_ident(rolname), current_setting('server_encoding'),"
+	" has_database_privilege(current_database(), 'CREATE'), quote_ident(current_database()),"
+	" EXISTS (SELECT FROM pg_extension WHERE extname = 'walferry')"
+	" FROM pg_roles WHERE rolname = current_user";
+
+typedef enum Fact
+{
+	F_WAL_LEVEL,
+	F_STANDBY,
+	F_MOST_SLOTS,
+	F_SLOTS,
+	F_MOST_SENDERS,
+	F_SENDERS,
+	F_SUPERUSER,
+	F_REPLICATION,
+	F_ROLE,
+	F_ENCODING,
+	F_MAY_CREATE,
+	F_DATABASE,
+	F_HAS_EXTENSION
+} Fact;
+
+static bool
+check_settings(Check *check, const PGresult *facts)
+{
+	const char *wal_level = result_text(facts, 0, F_WAL_LEVEL);
+	int problems = check->findings.problems;
+	Finding *finding;
+
+	if (strcmp(wal_level, "logical") != 0)
+	{
+		finding =
+			findings_add(&check->findings, SEVERITY_PROBLEM, "wal-level",
+						 "wal_level is \"%s\" on the source, and must be \"logical\"", wal_level);
+		finding_fix(finding, "ALTER SYSTEM SET wal_level = logical; -- then restart the source");
+	}
+	if (result_bool(facts, 0, F_STANDBY) && check->source->version < 160000)
+	{
+		finding = findings_add(&check->findings, SEVERITY_PROBLEM, "source-standby",
+							   "the source is a standby, which cannot decode before PostgreSQL 16");
+		finding_fix(finding, "Point --source at the primary.");
+	}
+	if (strcmp(result_text(facts, 0, F_ENCODING), "SQL_ASCII") == 0)
+	{
+		finding = findings_add(&check->findings, SEVERITY_WARNING, "encoding",
+							   "the source's encoding is SQL_ASCII");
+		finding_detail(finding, "Its text is read as UTF-8, and any other bytes stop the run.");
+		finding_fix(finding, "Mend the rows for which this fails: SELECT convert_from(convert_to("
+							 "t::text, 'SQL_ASCII'), 'UTF8') FROM some_table t;");
+	}
+	return check->findings.problems == problems;
+}
+
+/* Beyond those "needed", one more serves the snapshots of verify and resync. */
+static bool
+check_room(Check *check, const char *id, const char *what, const char *setting, int64 most,
+		   int64 used, int needed)
+{
+	bool enough = most - used >= needed;
+	Finding *finding;
+
+	if (most - used > needed)
+		return true;
+	finding = findings_add(&check->findings, enough ? SEVERITY_WARNING : SEVERITY_PROBLEM, id,
+						   "the source has no %s %s%s", enough ? "spare" : "free", what,
+						   enough ? ", which verify, resync and a resumed copy need" : "");
+	finding_detail(finding, "%s is " INT64_FORMAT ", with " INT64_FORMAT " in use.", setting, most,
+				   used);
+	finding_fix(finding, "ALTER SYSTEM SET %s = " INT64_FORMAT "; -- then restart the source",
+				setting, used + 4);
+	return enough;
+}
+
+static bool
+check_slot(Check *check, const SlotInfo *slot, Error *error)
+{
+	const Replication *replication = &check->replication;
+	const char *name = check->copy.name;
+	Finding *finding;
+
+	if (replication->exists)
+	{
+		if (!check->thorough || slot_validate(check->source, name, replication->source_system,
+											  replication->position, error))
+			return true;
+		findings_add_error(&check->findings, SEVERITY_PROBLEM, "slot", error);
+		return !error->interrupted;
+	}
+	/* Without a target, there is no telling whose slot it is. */
+	if (!slot->exists || (check->target == NULL && slot->ours))
+		return true;
+	finding = findings_add(&check->findings, SEVERITY_PROBLEM, "slot",
+						   "the replication slot \"%s\" already exists on the source", name);
+	finding_detail(finding, slot->ours ? "This target does not know it, so it may feed another."
+									   : "It is not a logical slot of this database.");
+	finding_fix(finding, "Choose another --name.");
+	if (slot->ours)
+		finding_fix(finding, "Or, if it is left over, remove it: walferry drop --name %s", name);
+	return true;
+}
+
+static void
+report_no_replication(Check *check, const PGresult *facts, const Error *failure)
+{
+	const char *role = result_text(facts, 0, F_ROLE);
+	Finding *finding;
+
+	if (!result_bool(facts, 0, F_SUPERUSER) && !result_bool(facts, 0, F_REPLICATION))
+	{
+		finding = findings_add(&check->findings, SEVERITY_PROBLEM, "replication-privilege",
+							   "role %s may not replicate from the source", role);
+		finding_fix(finding, "ALTER ROLE %s REPLICATION;", role);
+		return;
+	}
+	finding = findings_add(&check->findings, SEVERITY_PROBLEM, "replication-connection",
+						   "the source takes ordinary connections, but no replication connection");
+	finding_detail(finding, "%s", failure->message);
+	finding_fix(finding, "If --source leads to a pooler such as PgBouncer, point it at the server "
+						 "itself.");
+}
+
+/* A pooler may also drop the parameter, and so pass on an ordinary session. */
+static Conn *
+open_replication(const Check *check, Error *error)
+{
+	Conn *conn = slot_connect(check->source->conninfo, check->copy.decoder, error);
+
+	if (conn == NULL || conn_run_script(conn, "IDENTIFY_SYSTEM", error))
+		return conn;
+	conn_close(conn);
+	return NULL;
+}
+
+static void
+report_forbidden_plugin(Check *check, const char *allowed)
+{
+	Finding *finding =
+		findings_add(&check->findings, SEVERITY_PROBLEM, "plugin-not-allowed",
+					 "output_plugin_libraries on the source does not allow walferry");
+
+	finding_fix(finding,
+				"ALTER SYSTEM SET output_plugin_libraries = %s, walferry; "
+				"SELECT pg_reload_conf();",
+				allowed != NULL && allowed[0] != '\0' ? allowed : "pgoutput, test_decoding");
+	finding_fix(finding, "Or use --decoder pgoutput.");
+}
+
+/*
+ * Only a slot makes the server load a plugin for an ordinary role. A temporary one leaves nothing,
+ * and the plugin is loaded before the wait for open transactions, which the timeout cuts short.
+ */
+static bool
+check_plugin(Check *check, Conn *conn, bool can_create_slot, bool superuser, Error *error)
+{
+	PGresult *forbidding = conn_script(conn,
+									   "SELECT setting FROM pg_settings WHERE name = "
+									   "'output_plugin_libraries' AND setting !~ '\\mwalferry\\M'",
+									   error);
+	bool known_forbidden = PQntuples(forbidding) > 0;
+	Finding *finding;
+
+	if (known_forbidden)
+		report_forbidden_plugin(check, result_text(forbidding, 0, 0));
+	if (!conn_discard(forbidding))
+		return false;
+	if (known_forbidden || (!can_create_slot && !superuser))
+		return true;
+	if (conn_run_script(conn,
+						superuser ? "LOAD 'walferry'"
+								  : "SET LOCAL statement_timeout = '1s';"
+									"SELECT pg_drop_replication_slot(slot_name)"
+									" FROM pg_create_logical_replication_slot("
+									"  'walferry_check_' || pg_backend_pid(), 'walferry', true)",
+						error) ||
+		error_is(error, "57014"))
+		return true;
+	if (error->interrupted || error->sqlstate[0] == '\0')
+		return false;
+	if (error_is(error, "42501") && strstr(error->message, "walferry") != NULL)
+	{
+		report_forbidden_plugin(check, NULL);
+		return true;
+	}
+	finding = findings_add(&check->findings, SEVERITY_PROBLEM, "plugin-missing",
+						   "the source cannot load the plugin walferry");
+	finding_detail(finding, "%s", error->message);
+	finding_fix(finding, "On the source's server, build it for PostgreSQL %d: make install",
+				check->source->version / 10000);
+	finding_fix(finding, "Or use --decoder pgoutput.");
+	return true;
+}
+
+static bool
+check_streaming(Check *check, const PGresult *facts, const SlotInfo *slot, Error *error)
+{
+	bool superuser = result_bool(facts, 0, F_SUPERUSER);
+	int64 most_slots = result_int(facts, 0, F_MOST_SLOTS);
+	int64 slots = result_int(facts, 0, F_SLOTS);
+	bool can_decode = check_settings(check, facts);
+	bool has_sender = check_room(check, "senders", "WAL sender", "max_wal_senders",
+								 result_int(facts, 0, F_MOST_SENDERS),
+								 result_int(facts, 0, F_SENDERS), slot->active_pid == 0);
+	Conn *conn;
+	bool ok = true;
+
+	check_room(check, "slots", "replication slot", "max_replication_slots", most_slots, slots,
+			   !slot->exists);
+	conn = open_replication(check, error);
+	if (conn == NULL && error->interrupted)
+		return false;
+	if (conn == NULL && (has_sender || !(superuser || result_bool(facts, 0, F_REPLICATION))) &&
+		strstr(error->message, "max_wal_senders") == NULL)
+		report_no_replication(check, facts, error);
+
+	/* A superuser's replication connections allow the plugin for themselves. */
+	if (check->thorough && check->copy.decoder != DECODER_PGOUTPUT && (conn != NULL || !superuser))
+		ok = check_plugin(check, conn != NULL ? conn : check->source,
+						  conn != NULL && can_decode && slots < most_slots, superuser, error);
+	conn_close(conn);
+	return ok;
+}
+
+static void
+check_database(Check *check, const PGresult *facts)
+{
+	Finding *finding;
+
+	if (check->copy.decoder == DECODER_PGOUTPUT && !check->replication.exists &&
+		!result_bool(facts, 0, F_MAY_CREATE))
+	{
+		finding = findings_add(&check->findings, SEVERITY_PROBLEM, "source-privilege",
+							   "role %s may not create a publication on the source",
+							   result_text(facts, 0, F_ROLE));
+		finding_fix(finding, "GRANT CREATE ON DATABASE %s TO %s;",
+					result_text(facts, 0, F_DATABASE), result_text(facts, 0, F_ROLE));
+	}
+	if (check->thorough && check->wants_ddl && !result_bool(facts, 0, F_HAS_EXTENSION) &&
+		!result_bool(facts, 0, F_SUPERUSER))
+	{
+		finding = findings_add(
+			&check->findings, check->needs_ddl ? SEVERITY_PROBLEM : SEVERITY_WARNING, "ddl",
+			"schema changes cannot be replicated: the source lacks the extension");
+		finding_fix(finding, "CREATE EXTENSION walferry; -- on the source, as a superuser");
+		finding_fix(finding, "Or pass --ddl stop, and make schema changes on the target first.");
+	}
+}
+
+static bool
+check_open_transactions(Check *check, Error *error)
+{
+	return findings_add_rows(&check->findings, SEVERITY_WARNING, "open-transaction",
+							 "open transactions on the source will hold up the creation of a slot",
+							 writers_list(check->source, OLD_TRANSACTION_SECONDS, error));
+}
+
+bool
+check_source_server(Check *check, Error *error)
+{
+	PGresult *facts = conn_select(check->source, error, facts_query);
+	SlotInfo slot;
+	bool ok = facts != NULL && slot_inspect(check->source, check->copy.name, &slot, error) &&
+			  check_streaming(check, facts, &slot, error) && check_slot(check, &slot, error) &&
+			  (!check->thorough || check_open_transactions(check, error));
+
+	if (ok)
+		check_database(check, facts);
+	PQclear(facts);
+	return ok;
+}

@@ -1,0 +1,137 @@
+/*
+ * Whether the source's tables can be read whole, and their changes followed.
+ */
+#include "postgres_fe.h"
+
+#include "check/check.h"
+#include "stream/publication.h"
+
+static void
+check_identity(Check *check, const ListedTable *table, const char *quoted)
+{
+	Finding *finding;
+
+	if (table->has_key || table->identity == 'f' || check->copy.decoder == DECODER_PGOUTPUT ||
+		mapping_config(check->copy.mapping, table->lineage).insert_only)
+		return;
+	finding =
+		findings_add(&check->findings, SEVERITY_WARNING, "no-identity",
+					 "tables have no replica identity: an UPDATE or DELETE will stop the run");
+	finding_detail(finding, "%s.%s", table->table.schema, table->table.name);
+	finding_fix(finding, "ALTER TABLE %s REPLICA IDENTITY FULL;", quoted);
+}
+
+static void
+check_table(Check *check, const ListedTable *table, const char *role)
+{
+	char *quoted = sql_table(table->table);
+	Finding *finding;
+
+	if (table->unlogged)
+	{
+		finding = findings_add(&check->findings, SEVERITY_WARNING, "unlogged",
+							   "tables are unlogged: their changes cannot be replicated");
+		finding_detail(finding, "%s.%s", table->table.schema, table->table.name);
+		finding_fix(finding, "ALTER TABLE %s SET LOGGED;", quoted);
+	}
+	else
+		check_identity(check, table, quoted);
+	if (table->row_security)
+	{
+		finding = findings_add(&check->findings, SEVERITY_PROBLEM, "row-security",
+							   "row-level security would hide rows on the source from the copy");
+		finding_detail(finding, "%s.%s", table->table.schema, table->table.name);
+		finding_fix(finding, "ALTER ROLE %s BYPASSRLS;", role);
+	}
+	pg_free(quoted);
+}
+
+/* Sequences go with the table that owns them, and otherwise by their own name. */
+static bool
+check_privileges(Check *check, const char *oids, Error *error)
+{
+	PGresult *result = conn_select(
+		check->source, error,
+		"SELECT n.nspname, c.relname, c.relkind = 'S' AND d.refobjid IS NULL,"
+		" CASE WHEN NOT has_schema_privilege(n.oid, 'USAGE')"
+		"  THEN format('GRANT USAGE ON SCHEMA %I TO %I;', n.nspname, user) END,"
+		" CASE WHEN NOT has_table_privilege(c.oid, 'SELECT')"
+		"  THEN format('GRANT SELECT ON %s TO %I;', c.oid::regclass, user) END"
+		" FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+		" LEFT JOIN pg_depend d ON c.relkind = 'S' AND d.classid = 'pg_class'::regclass"
+		"  AND d.objid = c.oid AND d.deptype IN ('a', 'i', 'e')"
+		" WHERE (c.oid IN (SELECT unnest($1::oid[])) OR c.relkind = 'S' AND NOT $2::bool"
+		"  AND (d.refobjid IS NULL OR d.refobjid IN (SELECT unnest($1::oid[]))))"
+		" AND NOT (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))"
+		" ORDER BY 1, 2",
+		oids, check->two_way ? "true" : "false");
+	const char *granted = "";
+
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		TableName name = {result_text(result, row, 0), result_text(result, row, 1)};
+		Finding *finding;
+
+		if (result_bool(result, row, 2) &&
+			(mapping_schema_reserved(name.schema) ||
+			 !mapping_includes(check->copy.mapping, (Lineage){1, &name})))
+			continue;
+		finding = findings_add(&check->findings, SEVERITY_PROBLEM, "source-privilege",
+							   "the role may not read tables or sequences on the source");
+		finding_detail(finding, "%s.%s", name.schema, name.name);
+		if (result_text(result, row, 3) != NULL && strcmp(granted, name.schema) != 0)
+			finding_fix(finding, "%s", result_text(result, row, 3));
+		if (result_text(result, row, 4) != NULL)
+			finding_fix(finding, "%s", result_text(result, row, 4));
+		granted = name.schema;
+	}
+	return conn_discard(result);
+}
+
+static bool
+check_large_objects(Check *check, Error *error)
+{
+	return findings_add_rows(
+		&check->findings, SEVERITY_WARNING, "large-objects",
+		"the role may not read large objects on the source, which cutover copies",
+		conn_select(
+			check->source, error,
+			"SELECT format('%s belong to role %s.', count(*), lomowner::regrole),"
+			" format('GRANT %s TO %I;', lomowner::regrole, user) FROM pg_largeobject_metadata"
+			" WHERE NOT pg_has_role(lomowner, 'USAGE') AND NOT EXISTS (SELECT"
+			"  FROM aclexplode(lomacl) WHERE privilege_type = 'SELECT'"
+			"  AND (grantee = 0 OR pg_has_role(grantee, 'USAGE'))) GROUP BY lomowner"));
+}
+
+static bool
+check_publishable(Check *check, Error *error)
+{
+	if (check->copy.decoder != DECODER_PGOUTPUT ||
+		publication_check(check->source, check->copy.mapping, error))
+		return true;
+	if (error->interrupted || error->retry)
+		return false;
+	findings_add_error(&check->findings, SEVERITY_PROBLEM, "not-publishable", error);
+	return true;
+}
+
+bool
+check_source_tables(Check *check, Error *error)
+{
+	char *role = sql_name(PQuser(check->source->pg));
+	char *oids = check_included_oids(check);
+	bool ok;
+
+	for (int i = 0; i < check->listing.count; i++)
+	{
+		const ListedTable *table = &check->listing.tables[i];
+
+		if (table->included && !table->partitioned)
+			check_table(check, table, role);
+	}
+	ok = check_privileges(check, oids, error) && check_publishable(check, error) &&
+		 (!check->thorough || check_large_objects(check, error));
+	pg_free(oids);
+	pg_free(role);
+	return ok;
+}

@@ -1,0 +1,111 @@
+/*
+ * What the source's schema relies on and a dump does not bring: extensions, built-in types and
+ * collations, roles and tablespaces. The source lists them as JSON, and the target says which it
+ * lacks.
+ */
+#include "postgres_fe.h"
+
+#include "check/check.h"
+
+static const char needs_query[] =
+	"WITH tables AS (SELECT c.* FROM unnest($1::oid[]) t JOIN pg_class c ON c.oid = t),"
+	" columns AS (SELECT DISTINCT atttypid, attcollation FROM pg_attribute"
+	"  WHERE attrelid IN (SELECT oid FROM tables) AND attnum > 0 AND NOT attisdropped)"
+	"SELECT (SELECT json_agg(json_build_array(extname, extnamespace::regnamespace))"
+	"  FROM pg_extension WHERE extname <> 'walferry'),"
+	" (SELECT json_agg(typname) FROM pg_type WHERE typnamespace = 'pg_catalog'::regnamespace"
+	"  AND oid IN (SELECT atttypid FROM columns)),"
+	" (SELECT json_agg(collname) FROM pg_collation WHERE collnamespace = 'pg_catalog'::regnamespace"
+	"  AND oid IN (SELECT attcollation FROM columns)),"
+	" (SELECT json_agg(rolname) FROM pg_roles WHERE oid IN (SELECT relowner FROM tables"
+	"  UNION SELECT (aclexplode(relacl)).grantee FROM tables"
+	"  UNION SELECT nspowner FROM pg_namespace WHERE oid IN (SELECT relnamespace FROM tables)"
+	"  UNION SELECT unnest(polroles) FROM pg_policy WHERE polrelid IN (SELECT oid FROM tables))),"
+	" (SELECT json_agg(spcname) FROM pg_tablespace WHERE oid IN (SELECT reltablespace FROM tables))";
+
+typedef enum Need
+{
+	NEED_EXTENSIONS,
+	NEED_TYPES,
+	NEED_COLLATIONS,
+	NEED_ROLES,
+	NEED_TABLESPACES
+} Need;
+
+static bool
+check_extensions(Check *check, Severity severity, const char *extensions, Error *error)
+{
+	return findings_add_rows(
+		&check->findings, severity, "missing-extension",
+		"the target lacks extensions of the source",
+		conn_select(
+			check->target, error,
+			"SELECT format('Extension %I %s.', e->>0, CASE WHEN v.name IS NULL"
+			"  THEN 'is not installed on its server' ELSE 'needs a superuser to create it' END),"
+			" CASE WHEN v.name IS NULL THEN format('Install the package that has %I there.', e->>0)"
+			"  ELSE format('CREATE EXTENSION %I SCHEMA %s;', e->>0, e->>1) END"
+			" FROM json_array_elements($1) e"
+			" LEFT JOIN LATERAL (SELECT x.name, x.superuser AND NOT x.trusted AS restricted"
+			"  FROM pg_available_extensions a JOIN pg_available_extension_versions x"
+			"  ON (x.name, x.version) = (a.name, a.default_version) WHERE a.name = e->>0) v ON true"
+			" WHERE NOT EXISTS (SELECT FROM pg_extension WHERE extname = e->>0)"
+			" AND (v.name IS NULL OR v.restricted AND current_setting('is_superuser') = 'off')"
+			" ORDER BY 1",
+			extensions));
+}
+
+static bool
+check_types(Check *check, Severity severity, const PGresult *needs, Error *error)
+{
+	return findings_add_rows(
+		&check->findings, severity, "missing-type",
+		"the target lacks types or collations that the source's columns use",
+		conn_select(
+			check->target, error,
+			"SELECT format('type %I', t), 'Use a newer target, or exclude those columns.'"
+			" FROM json_array_elements_text($1) t"
+			" WHERE NOT EXISTS (SELECT FROM pg_type WHERE typname = t) UNION ALL"
+			" SELECT format('collation %I', c), 'Install its locale on the target''s server,"
+			" then: SELECT pg_import_system_collations(''pg_catalog'');'"
+			" FROM json_array_elements_text($2) c"
+			" WHERE NOT EXISTS (SELECT FROM pg_collation WHERE collname = c)",
+			result_text(needs, 0, NEED_TYPES), result_text(needs, 0, NEED_COLLATIONS)));
+}
+
+static bool
+check_globals(Check *check, const PGresult *needs, Error *error)
+{
+	return findings_add_rows(
+			   &check->findings, SEVERITY_WARNING, "missing-role",
+			   "the target lacks roles of the source: their ownership and grants are left out",
+			   conn_select(check->target, error,
+						   "SELECT format('role %I', r), format('CREATE ROLE %I;', r)"
+						   " FROM json_array_elements_text($1) r WHERE r NOT LIKE 'pg\\_%'"
+						   " AND NOT EXISTS (SELECT FROM pg_roles WHERE rolname = r) ORDER BY 1",
+						   result_text(needs, 0, NEED_ROLES))) &&
+		   findings_add_rows(
+			   &check->findings, SEVERITY_WARNING, "missing-tablespace",
+			   "the target lacks tablespaces of the source: their tables go to its default one",
+			   conn_select(check->target, error,
+						   "SELECT format('tablespace %I', s),"
+						   " format('CREATE TABLESPACE %I LOCATION ''...'';', s)"
+						   " FROM json_array_elements_text($1) s"
+						   " WHERE NOT EXISTS (SELECT FROM pg_tablespace WHERE spcname = s)",
+						   result_text(needs, 0, NEED_TABLESPACES)));
+}
+
+bool
+check_target_objects(Check *check, bool creates, Error *error)
+{
+	Severity severity = creates ? SEVERITY_PROBLEM : SEVERITY_WARNING;
+	char *oids = check_included_oids(check);
+	PGresult *needs = conn_select(check->source, error, needs_query, oids);
+	bool ok = needs != NULL &&
+			  check_extensions(check, severity, result_text(needs, 0, NEED_EXTENSIONS), error) &&
+			  check_types(check, severity, needs, error) &&
+			  (!creates || !check->thorough || check_globals(check, needs, error));
+
+	PQclear(needs);
+	pg_free(oids);
+	return ok;
+}

@@ -1,0 +1,210 @@
+/*
+ * Before the first run: whether the target's tables can be created, or fit if they are there.
+ */
+#include "postgres_fe.h"
+
+#include "base/text.h"
+#include "catalog/table.h"
+#include "check/check.h"
+
+/* The included tables, and what stands at their places on the target. */
+typedef struct Pairs
+{
+	Arena arena;
+	int count;
+	const ListedTable **listed;
+	const Table *targets;
+} Pairs;
+
+static bool
+pair_tables(Check *check, Pairs *pairs, Error *error)
+{
+	TableName *names = arena_array(&pairs->arena, TableName, check->listing.count);
+
+	pairs->listed = arena_array(&pairs->arena, const ListedTable *, check->listing.count);
+	for (int i = 0; i < check->listing.count; i++)
+	{
+		const ListedTable *table = &check->listing.tables[i];
+
+		if (!table->included || table->in_extension)
+			continue;
+		pairs->listed[pairs->count] = table;
+		names[pairs->count++] = mapping_target_table(check->copy.mapping, table->table);
+	}
+	if (pairs->count == 0)
+		return true;
+	pairs->targets = table_describe(check->target, &pairs->arena, names, pairs->count, error);
+	return pairs->targets != NULL;
+}
+
+static bool
+check_privileges(Check *check, const char *new_schemas, const char *oids, Error *error)
+{
+	return findings_add_rows(
+			   &check->findings, SEVERITY_PROBLEM, "target-privilege",
+			   "the role may not create or write tables on the target",
+			   conn_select(
+				   check->target, error,
+				   "(SELECT 'schema ' || s, CASE WHEN n.oid IS NULL"
+				   "  THEN format('GRANT CREATE ON DATABASE %I TO %I;', current_database(), user)"
+				   "  ELSE format('GRANT USAGE, CREATE ON SCHEMA %I TO %I;', s, user) END"
+				   " FROM (SELECT DISTINCT unnest($1::name[])) w (s)"
+				   " LEFT JOIN pg_namespace n ON nspname = s WHERE NOT CASE WHEN n.oid IS NULL"
+				   "  THEN has_database_privilege(current_database(), 'CREATE')"
+				   "  ELSE has_schema_privilege(n.oid, 'CREATE')"
+				   "   AND has_schema_privilege(n.oid, 'USAGE') END ORDER BY 2) UNION ALL"
+				   " SELECT DISTINCT 'schema ' || relnamespace::regnamespace,"
+				   "  format('GRANT USAGE ON SCHEMA %s TO %I;', relnamespace::regnamespace, user)"
+				   " FROM unnest($2::oid[]) t JOIN pg_class ON oid = t"
+				   " WHERE NOT has_schema_privilege(relnamespace, 'USAGE') UNION ALL"
+				   " (SELECT 'table ' || t::regclass,"
+				   "  format('GRANT %s ON %s TO %I;', string_agg(p, ', '), t::regclass, user)"
+				   " FROM unnest($2::oid[]) t, unnest('{SELECT,INSERT,UPDATE,DELETE,TRUNCATE}'::text[]) p"
+				   " WHERE NOT has_table_privilege(t, p) GROUP BY t ORDER BY 1)",
+				   new_schemas, oids)) &&
+		   findings_add_rows(
+			   &check->findings, SEVERITY_PROBLEM, "row-security",
+			   "row-level security would refuse writes on the target",
+			   conn_select(check->target, error,
+						   "SELECT t::regclass, format('ALTER ROLE %I BYPASSRLS;', user)"
+						   " FROM unnest($1::oid[]) t WHERE row_security_active(t)",
+						   oids));
+}
+
+static void
+check_column(Check *check, const Table *target, const char *name, const TableColumn *from)
+{
+	const TableColumn *to = table_column(target, name);
+	Finding *finding;
+
+	if (to == NULL && !from->generated)
+	{
+		char *quoted = sql_name(name);
+
+		finding = findings_add(&check->findings, SEVERITY_PROBLEM, "missing-column",
+							   "tables on the target lack columns of the source");
+		finding_detail(finding, "%s.%s has no column \"%s\".", target->table.schema,
+					   target->table.name, name);
+		finding_fix(finding, "ALTER TABLE %s ADD COLUMN %s %s;", target->quoted, quoted,
+					from->type);
+		pg_free(quoted);
+	}
+	else if (to != NULL && check->thorough && strcmp(to->type, from->type) != 0)
+	{
+		finding = findings_add(&check->findings, SEVERITY_WARNING, "column-type",
+							   "columns have another type on the target");
+		finding_detail(finding, "Column \"%s\" of %s.%s is %s, and %s on the source.", name,
+					   target->table.schema, target->table.name, to->type, from->type);
+		finding_fix(finding, "ALTER TABLE %s ALTER COLUMN %s TYPE %s;", target->quoted, to->quoted,
+					from->type);
+	}
+}
+
+static void
+check_columns(Check *check, const ListedTable *listed, const Table *source, const Table *target)
+{
+	TableConfig config = mapping_config(check->copy.mapping, listed->lineage);
+	bool *fed = pg_malloc0(sizeof(bool) * (size_t) target->column_count);
+
+	for (int i = 0; i < source->column_count; i++)
+	{
+		const char *name = mapping_target_column(&config, source->columns[i].name);
+		const TableColumn *to = name != NULL ? table_column(target, name) : NULL;
+
+		if (name != NULL)
+			check_column(check, target, name, &source->columns[i]);
+		if (to != NULL)
+			fed[to - target->columns] = true;
+	}
+	for (int i = 0; i < target->column_count; i++)
+	{
+		const TableColumn *column = &target->columns[i];
+		Finding *finding;
+
+		if (fed[i] || !column->not_null || column->has_default)
+			continue;
+		/* Only a warning: a domain's default or a trigger may fill it. */
+		finding = findings_add(&check->findings, SEVERITY_WARNING, "unfilled-column",
+							   "columns on the target are NOT NULL, but get no value");
+		finding_detail(finding, "Column \"%s\" of %s.%s has no default.", column->name,
+					   target->table.schema, target->table.name);
+		finding_fix(finding, "ALTER TABLE %s ALTER COLUMN %s DROP NOT NULL;", target->quoted,
+					column->quoted);
+	}
+	pg_free(fed);
+}
+
+static bool
+check_empty(Check *check, const Table *target, Error *error)
+{
+	char *query = psprintf("SELECT FROM %s%s LIMIT 1", target->only, target->quoted);
+	PGresult *result = conn_select(check->target, error, query);
+	Finding *finding;
+
+	pfree(query);
+	if (PQntuples(result) > 0)
+	{
+		finding = findings_add(&check->findings, SEVERITY_PROBLEM, "existing-rows",
+							   "tables on the target already hold rows");
+		finding_detail(finding, "%s.%s", target->table.schema, target->table.name);
+		finding_fix(finding, "Empty them, or pass --existing-rows truncate, merge or keep.");
+	}
+	/* A missing privilege has its own finding. */
+	return conn_discard(result) || error_is(error, "42501");
+}
+
+static bool
+check_existing(Check *check, Pairs *pairs, Error *error)
+{
+	TableName *names = arena_array(&pairs->arena, TableName, pairs->count);
+	int *places = arena_array(&pairs->arena, int, pairs->count);
+	const Table *sources;
+	int count = 0;
+
+	for (int i = 0; i < pairs->count; i++)
+	{
+		if (!pairs->targets[i].exists || pairs->listed[i]->partitioned)
+			continue;
+		places[count] = i;
+		names[count++] = pairs->listed[i]->table;
+	}
+	if (count == 0)
+		return true;
+	sources = table_describe(check->source, &pairs->arena, names, count, error);
+	for (int i = 0; sources != NULL && i < count; i++)
+	{
+		const Table *target = &pairs->targets[places[i]];
+
+		check_columns(check, pairs->listed[places[i]], &sources[i], target);
+		if (check->thorough && check->copy.existing_rows == EXISTING_ERROR &&
+			!check_empty(check, target, error))
+			return false;
+	}
+	return sources != NULL;
+}
+
+bool
+check_target_tables(Check *check, Error *error)
+{
+	Pairs pairs = {0};
+	StringInfoData new_schemas;
+	StringInfoData oids;
+	bool ok = pair_tables(check, &pairs, error);
+
+	initStringInfo(&new_schemas);
+	initStringInfo(&oids);
+	for (int i = 0; ok && i < pairs.count; i++)
+	{
+		if (pairs.targets[i].exists)
+			sql_array_add(&oids, text_number(pairs.targets[i].oid).text);
+		else
+			sql_array_add(&new_schemas, pairs.targets[i].table.schema);
+	}
+	ok = ok && check_privileges(check, sql_array(&new_schemas), sql_array(&oids), error) &&
+		 check_existing(check, &pairs, error) &&
+		 check_target_objects(check, new_schemas.len > 0, error);
+	pfree(new_schemas.data);
+	pfree(oids.data);
+	arena_free(&pairs.arena);
+	return ok;
+}

@@ -1,0 +1,115 @@
+/*
+ * The verb "check", and the part of it that the long-running verbs do first.
+ */
+#include "postgres_fe.h"
+
+#include "check/check.h"
+#include "command/preflight.h"
+#include "command/verbs.h"
+
+static void
+set_options(Check *check, const Options *options)
+{
+	DecoderKind decoder =
+		options->decoder != DECODER_UNSET ? options->decoder : check->replication.decoder;
+
+	check->copy = (CopyOptions){.name = options->name,
+								.mapping = &options->mapping,
+								.decoder = decoder != DECODER_UNSET ? decoder : DECODER_WALFERRY,
+								.existing_rows = options->existing_rows,
+								.jobs = options->jobs,
+								.pg_dump = options->pg_dump};
+	check->two_way = options->two_way;
+	check->wants_ddl = options->ddl != DDL_STOP;
+	check->needs_ddl = options->ddl == DDL_REPLICATE;
+}
+
+bool
+preflight_run(Conn *source, Conn *target, const Options *options, const Replication *replication,
+			  Error *error)
+{
+	Check check = {.source = source, .target = target, .replication = *replication};
+	const Finding *worst = NULL;
+	bool ok;
+
+	set_options(&check, options);
+	ok = check_all(&check, error);
+	for (const Finding *finding = check.findings.first; ok && finding; finding = finding->next)
+	{
+		if (finding->severity > (worst != NULL ? worst->severity : SEVERITY_WARNING))
+			worst = finding;
+	}
+	for (const Finding *finding = check.findings.first; ok && finding; finding = finding->next)
+	{
+		Error report;
+
+		finding_to_error(finding, finding == worst ? error : &report);
+		if (finding != worst)
+			log_report(finding->severity == SEVERITY_WARNING ? LEVEL_WARNING : LEVEL_ERROR,
+					   &report);
+	}
+	check_free(&check);
+	return ok && worst == NULL;
+}
+
+/* A side that refuses is one more finding, so that the other still gets its turn. */
+static bool
+connect_side(Check *check, const char *conninfo, int flags, Conn **conn, Error *error)
+{
+	if (conninfo == NULL)
+	{
+		log_info("no %s is given, so it is not checked", flags & CONN_TARGET ? "target" : "source");
+		return true;
+	}
+	*conn = conn_open(conninfo, flags, error);
+	if (*conn == NULL && (flags & CONN_WRITER) != 0 && error_is(error, "42501"))
+	{
+		findings_add_error(&check->findings, SEVERITY_PROBLEM, "target-privilege", error);
+		*conn = conn_open(conninfo, flags & ~CONN_WRITER, error);
+	}
+	if (*conn != NULL)
+		return true;
+	findings_add_error(&check->findings, SEVERITY_PROBLEM, "connection", error);
+	return !error->interrupted && error->code != EXIT_USAGE;
+}
+
+static bool
+load_state(Check *check, const char *name, Error *error)
+{
+	if (check->target == NULL || state_load(check->target, name, &check->replication, error))
+		return true;
+	findings_add_error(&check->findings, SEVERITY_PROBLEM, "state", error);
+	return !error->interrupted && !error->retry;
+}
+
+bool
+command_check(const Options *options, Error *error)
+{
+	Check check = {.thorough = true};
+	const Findings *findings = &check.findings;
+	bool ok =
+		connect_side(&check, options->source, CONN_SOURCE, &check.source, error) &&
+		connect_side(&check, options->target, CONN_TARGET | CONN_WRITER, &check.target, error) &&
+		load_state(&check, options->name, error);
+
+	set_options(&check, options);
+	ok = ok && check_all(&check, error);
+	if (ok && options->json)
+		findings_print_json(findings);
+	else if (ok)
+		findings_print(findings);
+	if (ok && findings->problems > 0)
+		ok = error_set_code(error, findings->in_config ? EXIT_USAGE : EXIT_FOUND,
+							"the check found %d problem%s", findings->problems,
+							findings->problems == 1 ? "" : "s");
+	/* An error in the config goes to the log, as it does with every verb. */
+	for (const Finding *finding = findings->first; !ok && finding; finding = finding->next)
+	{
+		if (finding->severity == SEVERITY_CONFIG)
+			error_detail(error, "%s", finding->message.data);
+	}
+	conn_close(check.source);
+	conn_close(check.target);
+	check_free(&check);
+	return ok;
+}
