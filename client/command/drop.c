@@ -1,0 +1,186 @@
+/*
+ * The verb "drop". The source comes first and the state last, so that after a failure the target
+ * still knows what there is to remove.
+ */
+#include "postgres_fe.h"
+
+#include "base/interrupt.h"
+#include "command/fence.h"
+#include "command/verbs.h"
+#include "schema/ddl.h"
+#include "stream/publication.h"
+#include "stream/slot.h"
+
+#define LOCK_TRIES 20
+#define LOCK_PAUSE_MS 100
+
+/* A server that is there and refuses the role is not gone: that is likelier a typo. */
+static bool
+is_gone(const Error *error)
+{
+	const char *refusal = strstr(error->message, "FATAL");
+
+	return error->retry && (refusal == NULL || (strstr(refusal, " database \"") != NULL &&
+												strstr(refusal, "does not exist") != NULL));
+}
+
+static bool
+connect_unless_gone(const char *conninfo, int flags, Conn **conn, Error *error)
+{
+	if (conninfo == NULL || (*conn = conn_open(conninfo, flags, error)) != NULL)
+		return true;
+	if (!is_gone(error))
+		return error_hint(error, "Check --%s, or leave it out to drop only the other side.",
+						  flags & CONN_TARGET ? "target" : "source");
+	log_warning("%s", error->message);
+	return true;
+}
+
+static bool
+refuse_in_use(const char *name, Error *error)
+{
+	error_set(error, "\"%s\" is in use: a run is still going", name);
+	return error_hint(error, "Stop it, and any hot spare, then drop again.");
+}
+
+/* The session of a client that has just ended may take a moment to go. */
+static bool
+lock_name(Conn *target, const char *name, Error *error)
+{
+	for (int tries = 0; tries < LOCK_TRIES; tries++)
+	{
+		bool locked;
+
+		if (!state_try_lock(target, name, &locked, error))
+			return false;
+		if (locked)
+			return true;
+		if (!interrupt_sleep(LOCK_PAUSE_MS, error))
+			return false;
+	}
+	return refuse_in_use(name, error);
+}
+
+static bool
+has_publication(Conn *source, const char *name, bool *exists, Error *error)
+{
+	PGresult *result = conn_select(source, error, "SELECT FROM pg_publication WHERE pubname = $1",
+								   publication_name(name, PUBLICATION_CHANGES).text);
+
+	*exists = PQntuples(result) > 0;
+	return conn_discard(result);
+}
+
+static bool
+drop_slot(Conn *source, const char *name, const SlotInfo *slot, bool uses_pgoutput, Error *error)
+{
+	if (!slot->exists)
+		return true;
+	if (!slot->ours)
+		log_warning("slot \"%s\" stays: it is not a logical slot of the source's database", name);
+	else if (strcmp(slot->plugin, decoder_name(DECODER_WALFERRY)) != 0 &&
+			 !(uses_pgoutput && strcmp(slot->plugin, decoder_name(DECODER_PGOUTPUT)) == 0))
+		log_warning("slot \"%s\" stays: it uses %s, and walferry did not make it", name,
+					slot->plugin);
+	else if (slot_drop(source, name, error))
+		printf("Dropped the slot \"%s\" on the source.\n", name);
+	else
+		return error_is(error, "55006") ? refuse_in_use(name, error) : false;
+	return true;
+}
+
+static bool
+drop_fence(Conn *source, const char *name, Error *error)
+{
+	int64 age;
+
+	if (!fence_age(source, name, &age, error) || !fence_remove(source, name, error))
+		return false;
+	if (age >= 0)
+		printf("Removed the fence: the source takes writes again.\n");
+	return true;
+}
+
+static bool
+drop_publications(Conn *source, const char *name, Error *error)
+{
+	Error ignored;
+
+	if (!publication_drop(source, name, error))
+		return false;
+
+	/*
+	 * A two-way publication keeps walferry_state on the source alive. Any rows there belong to a
+	 * replication that leads to it, whatever its name, and no name is empty.
+	 */
+	if (!state_remove(source, "", &ignored))
+		log_debug("walferry_state stays on the source: %s", ignored.message);
+	return true;
+}
+
+static bool
+drop_source(Conn *source, const char *name, const Replication *replication, Error *error)
+{
+	SlotInfo slot;
+	bool published;
+
+	if (!slot_inspect(source, name, &slot, error) ||
+		!has_publication(source, name, &published, error))
+		return false;
+	if (replication->exists && strcmp(replication->source_system, slot.system) != 0)
+	{
+		log_warning("the source is left alone: it is not the cluster that \"%s\" was started from",
+					name);
+		return true;
+	}
+	return drop_slot(source, name, &slot, published || replication->decoder == DECODER_PGOUTPUT,
+					 error) &&
+		   drop_fence(source, name, error) && (!published || drop_publications(source, name, error)) &&
+		   ddl_remove(source, name, error);
+}
+
+static bool
+drop_sides(Conn *source, Conn *target, const Options *options, Error *error)
+{
+	const char *name = options->name;
+	Replication replication = {0};
+
+	if (target != NULL &&
+		!(lock_name(target, name, error) && state_load(target, name, &replication, error)))
+		return false;
+	if (source != NULL && !drop_source(source, name, &replication, error))
+		return false;
+	if (replication.exists)
+	{
+		if (!state_remove(target, name, error))
+			return false;
+		printf("Removed the state of \"%s\" on the target.\n", name);
+	}
+	if (source == NULL && (options->source != NULL || replication.decoder != DECODER_UNSET))
+		log_warning("if the source still exists, its slot keeps WAL until you run: "
+					"walferry drop --name %s --source CONNINFO",
+					name);
+	if (target == NULL && options->target != NULL)
+		log_warning("if the target still exists, its state stays until you run: "
+					"walferry drop --name %s --target CONNINFO",
+					name);
+	printf("Nothing of \"%s\" is left on %s.\n", name,
+		   source == NULL ? "the target" : target == NULL ? "the source" : "either side");
+	return true;
+}
+
+bool
+command_drop(const Options *options, Error *error)
+{
+	Conn *source = NULL;
+	Conn *target = NULL;
+	bool ok = connect_unless_gone(options->source, CONN_SOURCE, &source, error) &&
+			  connect_unless_gone(options->target, CONN_TARGET, &target, error);
+
+	if (ok && source == NULL && target == NULL)
+		ok = error_set(error, "no database could be reached, so nothing was dropped");
+	ok = ok && drop_sides(source, target, options, error);
+	conn_close(source);
+	conn_close(target);
+	return ok;
+}

@@ -1,0 +1,190 @@
+/*
+ * The verb "status". Each side adds what it knows to one JSON object, which is then printed as it
+ * is or put into words.
+ */
+#include "postgres_fe.h"
+
+#include "base/text.h"
+#include "command/fence.h"
+#include "command/status_text.h"
+#include "command/verbs.h"
+#include "state/times.h"
+#include "stream/slot_risk.h"
+
+/* Every field is always there, so that a reader needs only to mind null. */
+static const char unknown_status[] =
+	"{\"name\":null,\"phase\":null,\"running\":null,\"decoder\":null,\"position\":null,"
+	"\"commit_time\":null,\"source_lsn\":null,\"lag_bytes\":null,\"lag_seconds\":null,"
+	"\"retained_wal_bytes\":null,\"slot\":null,\"fenced\":null,\"tables\":[],\"conflicts\":{},"
+	"\"last_error\":null,\"warnings\":[],\"problems\":[]}";
+
+static const char state_query[] =
+	"SELECT json_build_object('phase', phase, 'decoder', decoder, 'position', position,"
+	" 'commit_time', " SQL_ISO_TIME("commit_time") ","
+	" 'tables', (SELECT coalesce(json_agg(json_build_object('schema', lineage[1],"
+	"   'table', lineage[2], 'target_schema', target_schema, 'target_table', target_table,"
+	"   'status', status, 'rows_copied', rows_copied, 'bytes_copied', bytes_copied,"
+	"   'bytes_total', bytes_total) ORDER BY lineage[1], lineage[2]), '[]')"
+	"  FROM walferry_state.tables WHERE name = $1 AND status <> 'ignored'),"
+	" 'conflicts', (SELECT coalesce(json_object_agg(conflict, count ORDER BY conflict), '{}')"
+	"  FROM walferry_state.conflict_counts WHERE name = $1),"
+	" 'last_error', (SELECT json_build_object('time', " SQL_ISO_TIME("time") ","
+	"   'exit_code', exit_code, 'lsn', lsn, 'message', message, 'detail', nullif(detail, ''),"
+	"   'hint', nullif(hint, '')) FROM walferry_state.errors WHERE name = $1),"
+	" 'warnings', (SELECT coalesce(json_agg(json_build_object("
+	"   'time', " SQL_ISO_TIME("time") ", 'message', message) ORDER BY id), '[]')"
+	"  FROM walferry_state.warnings WHERE name = $1))"
+	" FROM walferry_state.replications WHERE name = $1";
+
+static bool
+merge_json(json_t *status, PGresult *result, Error *error)
+{
+	json_error_t problem;
+	json_t *fields;
+
+	if (PQntuples(result) == 0)
+		return conn_discard(result);
+	fields = json_loads(result_text(result, 0, 0), 0, &problem);
+	PQclear(result);
+	if (fields == NULL)
+		return error_set(error, "could not read the status: %s", problem.text);
+	json_object_update(status, fields);
+	json_decref(fields);
+	return true;
+}
+
+static void
+add_problem(json_t *status, const char *message)
+{
+	json_array_append_new(json_object_get(status, "problems"), text_to_json(message));
+}
+
+static bool
+read_target(const Options *options, json_t *status, Replication *replication, Error *error)
+{
+	Conn *target = conn_open(options->target, CONN_TARGET, error);
+	int pid = 0;
+	bool ok = target != NULL && state_load(target, options->name, replication, error) &&
+			  state_lock_holder(target, options->name, &pid, error);
+
+	if (ok)
+	{
+		json_object_set_new(status, "phase", json_string("none"));
+		json_object_set_new(status, "running", json_boolean(pid != 0));
+	}
+	if (ok && replication->exists)
+		ok = merge_json(status, conn_select(target, error, state_query, options->name), error);
+	conn_close(target);
+	return ok;
+}
+
+static json_t *
+lsn_to_json(Lsn lsn)
+{
+	return lsn != LSN_NONE ? json_string(lsn_format(lsn).text) : json_null();
+}
+
+static json_t *
+distance_to_json(Lsn from, Lsn to)
+{
+	return from != LSN_NONE ? json_integer((json_int_t) (to - Min(from, to))) : json_null();
+}
+
+static void
+describe_slot(json_t *status, const SlotInfo *slot)
+{
+	const char *wal = slot->lost ? "lost" : slot_is_endangered(slot) ? "at-risk" : "kept";
+
+	json_object_set_new(status, "slot",
+						json_pack("{so sb ss so so}", "plugin", text_to_json(slot->plugin), "active",
+								  slot->active_pid != 0, "wal", wal, "confirmed_lsn",
+								  lsn_to_json(slot->confirmed), "safe_wal_bytes",
+								  slot->safe_bytes >= 0 ? json_integer(slot->safe_bytes)
+														: json_null()));
+	json_object_set_new(status, "retained_wal_bytes",
+						distance_to_json(slot->restart, slot->wal_end));
+	if (json_is_null(json_object_get(status, "running")))
+		json_object_set_new(status, "running", json_boolean(slot->active_pid != 0));
+}
+
+/* By the source's clock, which also gave the commit time. */
+static bool
+measure_lag(Conn *source, json_t *status, Lsn position, Lsn wal_end, Error *error)
+{
+	json_object_set_new(status, "lag_bytes", distance_to_json(position, wal_end));
+	return position == LSN_NONE ||
+		   merge_json(status,
+					  conn_select(source, error,
+								  "SELECT json_build_object('lag_seconds', CASE WHEN $1 THEN 0.0"
+								  " ELSE round(abs(extract(epoch FROM now() - $2::timestamptz))"
+								  "::numeric, 3) END)",
+								  position >= wal_end ? "true" : "false",
+								  json_string_value(json_object_get(status, "commit_time"))),
+					  error);
+}
+
+static bool
+inspect_source(Conn *source, const char *name, json_t *status, Error *error)
+{
+	Lsn position = lsn_from(json_string_value(json_object_get(status, "position")));
+	SlotInfo slot;
+	int64 fenced_for;
+
+	if (!slot_inspect(source, name, &slot, error) || !fence_age(source, name, &fenced_for, error))
+		return false;
+	json_object_set_new(status, "source_lsn", lsn_to_json(slot.wal_end));
+	json_object_set_new(status, "fenced", json_boolean(fenced_for >= 0));
+	if (!slot.exists || !slot.ours)
+		return true;
+	describe_slot(status, &slot);
+	return measure_lag(source, status, position != LSN_NONE ? position : slot.confirmed,
+					   slot.wal_end, error);
+}
+
+static bool
+read_source(const Options *options, json_t *status, const Replication *replication, Error *error)
+{
+	Conn *source = conn_open(options->source, CONN_SOURCE, error);
+	bool ok = source != NULL && inspect_source(source, options->name, status, error);
+	bool in_use = json_is_true(json_object_get(status, "running")) &&
+				  json_is_object(json_object_get(status, "slot"));
+
+	/* A slot that is in use moves on after the position was read, and would seem to be ahead. */
+	if (ok && replication->exists && replication->decoder != DECODER_UNSET &&
+		!slot_validate(source, options->name, replication->source_system,
+					   in_use ? LSN_NONE : replication->position, error))
+		add_problem(status, error->message);
+	conn_close(source);
+	return ok;
+}
+
+/* Notes a side's failure. False if it is one that ends the verb. */
+static bool
+tolerate(json_t *status, bool other_side_serves, const Error *error)
+{
+	add_problem(status, error->message);
+	return other_side_serves && !error->interrupted && error->code != EXIT_USAGE;
+}
+
+bool
+command_status(const Options *options, Error *error)
+{
+	json_t *status = json_loads(unknown_status, 0, NULL);
+	Replication replication = {0};
+	bool has_target = options->target != NULL && read_target(options, status, &replication, error);
+	bool ok = has_target || options->target == NULL ||
+			  tolerate(status, options->source != NULL, error);
+
+	if (ok && options->source != NULL && !read_source(options, status, &replication, error))
+		ok = tolerate(status, has_target, error);
+	json_object_set_new(status, "name", json_string(options->name));
+	if (ok && options->json)
+	{
+		json_dumpf(status, stdout, JSON_COMPACT | JSON_REAL_PRECISION(12));
+		printf("\n");
+	}
+	else if (ok)
+		status_print(status);
+	json_decref(status);
+	return ok;
+}

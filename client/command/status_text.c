@@ -1,0 +1,196 @@
+#include "postgres_fe.h"
+
+#include "base/text.h"
+#include "command/status_text.h"
+
+#define LABEL_WIDTH 14
+#define WARNINGS_SHOWN 5
+#define READY_TABLES_SHOWN 20
+
+static void print_line(const char *label, const char *format, ...) pg_attribute_printf(2, 3);
+
+static void
+print_line(const char *label, const char *format, ...)
+{
+	char text[8192];
+	StringInfoData line;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	initStringInfo(&line);
+	text_append_printable(&line, text);
+	printf("%-*s%s\n", LABEL_WIDTH, label, line.data);
+	pfree(line.data);
+}
+
+/* NULL for null. */
+static const char *
+text_of(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+static int64
+number_of(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+static bool
+has(const json_t *object, const char *key)
+{
+	return !json_is_null(json_object_get(object, key));
+}
+
+static void
+print_phase(const json_t *status)
+{
+	const char *phase = text_of(status, "phase");
+	bool running = json_is_true(json_object_get(status, "running"));
+
+	if (phase != NULL && strcmp(phase, "none") == 0)
+		print_line("phase", "not started");
+	else
+		print_line("phase", "%s, %s", phase != NULL ? phase : "unknown without the target",
+				   running ? "running" : "not running");
+	if (has(status, "position"))
+		print_line("position", "%s", text_of(status, "position"));
+	if (has(status, "lag_seconds"))
+		print_line("lag", "%s, %.1f s", text_size(number_of(status, "lag_bytes")).text,
+				   json_number_value(json_object_get(status, "lag_seconds")));
+	else if (has(status, "lag_bytes"))
+		print_line("lag", "%s", text_size(number_of(status, "lag_bytes")).text);
+}
+
+static void
+print_source(const json_t *status)
+{
+	const json_t *slot = json_object_get(status, "slot");
+
+	if (json_is_object(slot))
+	{
+		const char *wal = text_of(slot, "wal");
+
+		print_line("slot", "%s, %s", text_of(slot, "plugin"),
+				   json_is_true(json_object_get(slot, "active")) ? "active" : "inactive");
+		if (strcmp(wal, "lost") == 0)
+			print_line("retained WAL", "lost: the slot has been invalidated");
+		else
+			print_line("retained WAL", "%s%s",
+					   text_size(number_of(status, "retained_wal_bytes")).text,
+					   strcmp(wal, "at-risk") == 0 ? ", about to be lost: see max_slot_wal_keep_size"
+												   : "");
+	}
+	else if (has(status, "source_lsn"))
+		print_line("slot", "none");
+	if (json_is_true(json_object_get(status, "fenced")))
+		print_line("fence", "up: the source refuses writes");
+}
+
+static bool
+is_ready(const json_t *table)
+{
+	return strcmp(text_of(table, "status"), "ready") == 0;
+}
+
+static void
+print_table(const json_t *table)
+{
+	int64 total = number_of(table, "bytes_total");
+	char progress[16] = "";
+
+	/* The total is an estimate. */
+	if (strcmp(text_of(table, "status"), "copying") == 0 && total > 0)
+		snprintf(progress, sizeof(progress), " %d%%",
+				 (int) Min(99, 100 * number_of(table, "bytes_copied") / total));
+	print_line("", "%s.%s: %s%s, " INT64_FORMAT " rows copied", text_of(table, "schema"),
+			   text_of(table, "table"), text_of(table, "status"), progress,
+			   number_of(table, "rows_copied"));
+}
+
+static void
+print_tables(const json_t *tables)
+{
+	const json_t *table;
+	size_t ready = 0;
+	size_t i;
+
+	json_array_foreach(tables, i, table)
+		ready += is_ready(table);
+	print_line("tables", "%zu of %zu ready", ready, json_array_size(tables));
+	json_array_foreach(tables, i, table)
+	{
+		if (ready <= READY_TABLES_SHOWN || !is_ready(table))
+			print_table(table);
+	}
+}
+
+static void
+print_conflicts(json_t *conflicts)
+{
+	const char *label = "conflicts";
+	const char *kind;
+	const json_t *count;
+
+	if (json_object_size(conflicts) == 0)
+		print_line(label, "none");
+	json_object_foreach(conflicts, kind, count)
+	{
+		print_line(label, "%s: " INT64_FORMAT, kind, (int64) json_integer_value(count));
+		label = "";
+	}
+}
+
+static void
+print_lines(const char *label, const char *text)
+{
+	for (; text != NULL && *text != '\0'; label = "")
+	{
+		size_t length = strcspn(text, "\n");
+
+		print_line(label, "%.*s", (int) length, text);
+		text += length + (text[length] == '\n');
+	}
+}
+
+static void
+print_error(const json_t *error)
+{
+	if (json_is_null(error))
+	{
+		print_line("last error", "none");
+		return;
+	}
+	print_line("last error", "%s", text_of(error, "message"));
+	print_lines("  time", text_of(error, "time"));
+	print_lines("  LSN", text_of(error, "lsn"));
+	print_lines("  detail", text_of(error, "detail"));
+	print_lines("  hint", text_of(error, "hint"));
+}
+
+void
+status_print(const json_t *status)
+{
+	const json_t *warnings = json_object_get(status, "warnings");
+	const json_t *item;
+	size_t i;
+
+	print_line("name", "%s", text_of(status, "name"));
+	print_phase(status);
+	print_source(status);
+	if (has(status, "phase") && strcmp(text_of(status, "phase"), "none") != 0)
+	{
+		print_tables(json_object_get(status, "tables"));
+		print_conflicts(json_object_get(status, "conflicts"));
+		print_error(json_object_get(status, "last_error"));
+	}
+	json_array_foreach(warnings, i, item)
+	{
+		if (i + WARNINGS_SHOWN >= json_array_size(warnings))
+			print_line("warning", "%s %s", text_of(item, "time"), text_of(item, "message"));
+	}
+	json_array_foreach(json_object_get(status, "problems"), i, item)
+		print_line("problem", "%s", json_string_value(item));
+}

@@ -1,0 +1,210 @@
+#include "postgres_fe.h"
+
+#include "base/clock.h"
+#include "catalog/rules.h"
+#include "monitor/metrics.h"
+#include "monitor/watcher.h"
+#include "stream/change.h"
+
+static const char *const states[] = {"copying", "streaming", "waiting", "connecting"};
+
+typedef struct Page
+{
+	StringInfo out;
+	const char *name;
+	const char *metric; /* the one being written */
+} Page;
+
+const char *
+metrics_state(bool *healthy)
+{
+	size_t state = stats.copying ? 0 : stats.streaming ? 1 : stats.waiting ? 2 : 3;
+
+	*healthy = state < lengthof(states) - 1;
+	return states[state];
+}
+
+static void
+begin_metric(Page *page, const char *metric, const char *type, const char *help)
+{
+	page->metric = metric;
+	appendStringInfo(page->out, "# HELP walferry_%s %s\n# TYPE walferry_%s %s\n", metric, help,
+					 metric, type);
+}
+
+static void
+begin_sample(const Page *page, const char *suffix)
+{
+	appendStringInfo(page->out, "walferry_%s%s{name=\"%s\"", page->metric, suffix, page->name);
+}
+
+static void
+add_label(const Page *page, const char *label, const char *value)
+{
+	appendStringInfo(page->out, ",%s=\"", label);
+	for (; *value != '\0'; value++)
+	{
+		if (strchr("\\\"\n", *value) != NULL)
+			appendStringInfoChar(page->out, '\\');
+		appendStringInfoChar(page->out, (char) (*value == '\n' ? 'n' : *value));
+	}
+	appendStringInfoChar(page->out, '"');
+}
+
+static void
+end_sample(const Page *page, double value)
+{
+	appendStringInfo(page->out, "} %.15g\n", value);
+}
+
+static void
+add_metric(Page *page, const char *metric, const char *type, double value, const char *help)
+{
+	begin_metric(page, metric, type, help);
+	begin_sample(page, "");
+	end_sample(page, value);
+}
+
+static void
+add_counter(Page *page, const char *metric, int64 value, const char *help)
+{
+	add_metric(page, metric, "counter", (double) value, help);
+}
+
+static void
+add_gauge(Page *page, const char *metric, int64 value, const char *help)
+{
+	add_metric(page, metric, "gauge", (double) value, help);
+}
+
+static double
+seconds(int64 micros)
+{
+	return (double) micros / MICROS_PER_SECOND;
+}
+
+static void
+add_state(Page *page)
+{
+	bool healthy;
+	const char *state = metrics_state(&healthy);
+
+	begin_metric(page, "build_info", "gauge", "The client's version.");
+	begin_sample(page, "");
+	add_label(page, "version", WALFERRY_VERSION);
+	end_sample(page, 1);
+	begin_metric(page, "state", "gauge", "1 for what the client is doing.");
+	for (size_t i = 0; i < lengthof(states); i++)
+	{
+		begin_sample(page, "");
+		add_label(page, "state", states[i]);
+		end_sample(page, state == states[i]);
+	}
+	add_counter(page, "reconnects_total", stats.reconnects, "Restarts after a passing failure.");
+}
+
+/* What is not known yet has no sample, since a zero would pass for good news. */
+static void
+add_lag(Page *page)
+{
+	int64 position = stats.position;
+	int64 source_end = stats.source_end;
+	int64 safe_bytes = watched.safe_bytes;
+
+	if (position > 0)
+	{
+		add_gauge(page, "position_bytes", position, "The LSN that is applied or captured.");
+		add_metric(page, "lag_seconds", "gauge", seconds(stats.lag_micros),
+				   "The age of the last applied commit, or 0 when nothing is waiting.");
+	}
+	if (source_end == 0)
+		return;
+	if (position > 0)
+		add_gauge(page, "lag_bytes", Max(source_end - position, 0),
+				  "The source's WAL beyond the position.");
+	add_gauge(page, "retained_wal_bytes", stats.retained_bytes, "WAL that the slot holds back.");
+	if (safe_bytes >= 0)
+		add_gauge(page, "safe_wal_bytes", safe_bytes,
+				  "WAL that can still be written before the slot is invalidated.");
+	add_gauge(page, "long_transactions", watched.long_transactions,
+			  "Writing transactions on the source that are open for long.");
+}
+
+static void
+add_changes(Page *page)
+{
+	add_counter(page, "transactions_total", stats.transactions, "Source transactions handled.");
+	add_counter(page, "changes_total", stats.changes, "Source changes handled.");
+	begin_metric(page, "rows_total", "counter", "Changes by source table and operation.");
+	for (const TableStats *table = stats.tables; table != NULL; table = table->next)
+	{
+		for (int op = 0; op < STATS_OPERATIONS; op++)
+		{
+			begin_sample(page, "");
+			add_label(page, "schema", table->table.schema);
+			add_label(page, "table", table->table.name);
+			add_label(page, "op", change_op_name((ChangeOp) op));
+			end_sample(page, (double) table->rows[op]);
+		}
+	}
+	begin_metric(page, "conflicts_total", "counter", "Conflicts, refused and skipped changes.");
+	for (int kind = 0; kind < CONFLICT_KINDS; kind++)
+	{
+		begin_sample(page, "");
+		add_label(page, "conflict", conflict_name((ConflictKind) kind));
+		end_sample(page, (double) stats.conflicts[kind]);
+	}
+}
+
+static void
+add_batches(Page *page)
+{
+	int64 count = 0;
+
+	begin_metric(page, "batch_duration_seconds", "histogram", "Time to write a batch.");
+	for (int i = 0; i <= STATS_BATCH_BUCKETS; i++)
+	{
+		char bound[32] = "+Inf";
+
+		if (i < STATS_BATCH_BUCKETS)
+		{
+			snprintf(bound, sizeof(bound), "%g", seconds(stats_batch_bounds[i]));
+			count += stats.batch_buckets[i];
+		}
+		else
+		{
+			int64 batches = stats.batches;
+
+			count = Max(count, batches);
+		}
+		begin_sample(page, "_bucket");
+		add_label(page, "le", bound);
+		end_sample(page, (double) count);
+	}
+	begin_sample(page, "_sum");
+	end_sample(page, seconds(stats.batch_micros));
+	begin_sample(page, "_count");
+	end_sample(page, (double) count);
+}
+
+static void
+add_copy(Page *page)
+{
+	add_gauge(page, "copy_tables", stats.copy_tables_total, "Tables to copy.");
+	add_gauge(page, "copy_tables_done", stats.copy_tables_done, "Tables copied.");
+	add_gauge(page, "copy_estimated_bytes", stats.copy_bytes_total, "The size of the copy.");
+	add_gauge(page, "copy_done_bytes", stats.copy_bytes_done, "How much of it is copied.");
+	add_counter(page, "copy_rows_total", stats.copy_rows, "Rows copied.");
+}
+
+void
+metrics_append(StringInfo out, const char *name)
+{
+	Page page = {.out = out, .name = name};
+
+	add_state(&page);
+	add_lag(&page);
+	add_changes(&page);
+	add_batches(&page);
+	add_copy(&page);
+}
