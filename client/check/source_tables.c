@@ -3,6 +3,7 @@
  */
 #include "postgres_fe.h"
 
+#include "base/text.h"
 #include "check/check.h"
 #include "stream/publication.h"
 
@@ -103,6 +104,25 @@ check_large_objects(Check *check, Error *error)
 			"  AND (grantee = 0 OR pg_has_role(grantee, 'USAGE'))) GROUP BY lomowner"));
 }
 
+/* The shared lock table has some slack, so this is no certain failure. */
+static bool
+check_lock_room(Check *check, Error *error)
+{
+	return findings_add_rows(
+		&check->findings, SEVERITY_WARNING, "locks",
+		"the source may not be able to lock all its tables at once, as the copy does",
+		conn_select(
+			check->source, error,
+			"SELECT format('It has %s tables, and room for %s locks.', $1::int, share * sessions),"
+			" format('ALTER SYSTEM SET max_locks_per_transaction = %s;"
+			" -- then restart the source', 2 * $1::int / sessions + 1)"
+			" FROM (SELECT current_setting('max_locks_per_transaction')::int,"
+			"  current_setting('max_connections')::int"
+			"  + current_setting('max_prepared_transactions')::int) s (share, sessions)"
+			" WHERE $1::int > share * sessions",
+			text_number(check->listing.count).text));
+}
+
 static bool
 check_publishable(Check *check, Error *error)
 {
@@ -130,7 +150,7 @@ check_source_tables(Check *check, Error *error)
 			check_table(check, table, role);
 	}
 	ok = check_privileges(check, oids, error) && check_publishable(check, error) &&
-		 (!check->thorough || check_large_objects(check, error));
+		 (!check->thorough || (check_large_objects(check, error) && check_lock_room(check, error)));
 	pg_free(oids);
 	pg_free(role);
 	return ok;

@@ -3,12 +3,16 @@
  */
 #include "postgres_fe.h"
 
+#include <unistd.h>
+
 #include "base/interrupt.h"
 #include "command/help.h"
 #include "command/parse.h"
+#include "monitor/server.h"
+#include "monitor/watcher.h"
 
 /* PENDING: makes the linker look for the real functions before it reaches zz_pending.c. */
-#include "command/config.h"
+#include "command/follow.h"
 #include "command/preflight.h"
 #include "command/verbs.h"
 void (*const pending_references[])(void) = {
@@ -19,24 +23,37 @@ void (*const pending_references[])(void) = {
 	(void (*)(void)) command_cutover,		  (void (*)(void)) command_capture,
 	(void (*)(void)) command_apply,			  (void (*)(void)) command_print_trail,
 	(void (*)(void)) command_prune_trail,	  (void (*)(void)) command_drop,
-	(void (*)(void)) mapping_pattern_problem, (void (*)(void)) preflight_run};
+	(void (*)(void)) mapping_pattern_problem, (void (*)(void)) preflight_run,
+	(void (*)(void)) follow_require};
 /* END PENDING */
 
 static bool
-run_verb(const VerbSpec *verb, const Options *options, Error *error)
+run_verb(const VerbSpec *verb, const Options *options, bool *threads_ended, Error *error)
 {
+	MetricsServer *server = NULL;
+	Watcher *watcher = NULL;
+	bool ok;
+
 	conn_set_timeout(options->network_timeout);
 	interrupt_install();
-	return verb->run(options, error);
+	if (options->metrics_address != NULL &&
+		(server = metrics_server_start(options->metrics_address, options->name, error)) == NULL)
+		return false;
+	if (verb->id == VERB_RUN || verb->id == VERB_CAPTURE)
+		watcher = watcher_start(options->source, options->name, options->long_transaction);
+	ok = verb->run(options, error);
+	*threads_ended = watcher_stop(watcher);
+	metrics_server_stop(server);
+	return ok;
 }
 
 static bool
-answer(const Invocation *invocation, Error *error)
+answer(const Invocation *invocation, bool *threads_ended, Error *error)
 {
 	switch (invocation->request)
 	{
 		case REQUEST_VERB:
-			return run_verb(invocation->verb, &invocation->options, error);
+			return run_verb(invocation->verb, &invocation->options, threads_ended, error);
 		case REQUEST_HELP:
 			help_print(invocation->verb);
 			break;
@@ -69,17 +86,20 @@ main(int argc, char **argv)
 	Error error = {0};
 	Error output_error;
 	bool ok = parse_command_line(argc, argv, &invocation, &error);
+	bool threads_ended = true;
 	bool written;
+	ExitCode code;
 
 	log_configure(options->log_format, options->verbose ? LEVEL_DEBUG : LEVEL_INFO);
-	ok = ok && answer(&invocation, &error);
+	ok = ok && answer(&invocation, &threads_ended, &error);
 	written = flush_output(&output_error);
 	if (!ok)
 		log_report(LEVEL_ERROR, &error);
 	if (!written)
 		log_report(LEVEL_ERROR, &output_error);
+	code = !written ? EXIT_FAILED : ok ? EXIT_DONE : Max(error.code, EXIT_FAILED);
+	if (!threads_ended)
+		_exit((int) code);
 	arena_free(&invocation.arena);
-	if (!written)
-		return EXIT_FAILED;
-	return ok ? EXIT_DONE : (int) Max(error.code, EXIT_FAILED);
+	return (int) code;
 }

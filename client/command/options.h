@@ -41,8 +41,10 @@ typedef struct Options
 	DdlMode ddl;
 	bool two_way;
 	const char *pg_dump;
-	bool standby; /* --standby: wait as a hot spare while another client has the name */
+	int64 split_size; /* bytes */
+	bool standby;	  /* --standby: wait as a hot spare while another client has the name */
 	const char *metrics_address;
+	int long_transaction; /* seconds */
 
 	/* Any verb. main() passes these on to base/. */
 	LogFormat log_format;

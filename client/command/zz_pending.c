@@ -53,3 +53,12 @@ mapping_includes(const Mapping *mapping, Lineage lineage)
 	(void) mapping, (void) lineage;
 	return true;
 }
+
+#include "command/follow.h"
+
+__attribute__((weak)) bool
+follow_require(Conn *target, const char *name, Replication *replication, Error *error)
+{
+	return state_load(target, name, replication, error) &&
+		   (replication->exists || error_set(error, "no such replication"));
+}
