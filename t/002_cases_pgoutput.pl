@@ -18,6 +18,11 @@ for my $name (grep { !/^ddl-/ } case_names())
 {
 	my $flags = sub {
 		my ($s) = @_;
+
+		# Before 18 it cannot carry a generated key, and is refused with this remedy.
+		$s->source_sql('ALTER TABLE handles REPLICA IDENTITY FULL')
+		  if $name eq 'generated-stored-columns' && $s->source->pg_version < 18;
+
 		my $table = $INSERT_ONLY{$name} or return ('--decoder', 'pgoutput');
 		return ('--decoder', 'pgoutput', '--config',
 			$s->config("tables: {$table: {insert-only: true}}\n"));
