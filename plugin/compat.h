@@ -5,10 +5,12 @@
 #ifndef WALFERRY_COMPAT_H
 #define WALFERRY_COMPAT_H
 
+#include "executor/executor.h"
 #include "fmgr.h"
 #include "mb/pg_wchar.h"
 #include "replication/logical.h"
 #include "replication/reorderbuffer.h"
+#include "utils/rel.h"
 
 #if PG_VERSION_NUM < 130000
 #error "walferry needs PostgreSQL 13 or later"
@@ -47,6 +49,30 @@ compat_update_progress(LogicalDecodingContext *ctx, bool skipped_transaction)
 #else
 	(void) skipped_transaction;
 	OutputPluginUpdateProgress(ctx);
+#endif
+}
+
+/* Whether the current transaction has replaced the relation's file. */
+static inline bool
+compat_has_new_file(Relation relation)
+{
+#if PG_VERSION_NUM >= 160000
+	return relation->rd_firstRelfilelocatorSubid != InvalidSubTransactionId;
+#else
+	return relation->rd_firstRelfilenodeSubid != InvalidSubTransactionId;
+#endif
+}
+
+static inline void
+compat_insert_index_tuples(ResultRelInfo *relation, TupleTableSlot *slot, EState *executor)
+{
+#if PG_VERSION_NUM >= 160000
+	ExecInsertIndexTuples(relation, slot, executor, false, false, NULL, NIL, false);
+#elif PG_VERSION_NUM >= 140000
+	ExecInsertIndexTuples(relation, slot, executor, false, false, NULL, NIL);
+#else
+	executor->es_result_relation_info = relation;
+	ExecInsertIndexTuples(slot, executor, false, NULL, NIL);
 #endif
 }
 

@@ -68,17 +68,32 @@ typedef struct Format
 	void (*truncate)(Output *output, const Truncate *truncate);
 	void (*message)(Output *output, const Message *message); /* NULL if the format has none */
 	void (*commit)(Output *output, const ReorderBufferTXN *txn);
-	bool truncate_needs_relations; /* whether truncated tables must have been described */
+	bool is_binary;
+	bool truncate_lists_partitioned; /* as well as their partitions */
+	bool truncate_needs_relations;	 /* whether truncated tables must have been described */
 } Format;
 
 extern const Format format_json;
 extern const Format format_compact;
+extern const Format format_capture;
+
+/* A format that packs records ends its message once it is past this. */
+#define OUTPUT_MESSAGE_BYTES (64 * 1024)
+
+static inline void
+output_send_pending(Output *output)
+{
+	OutputPluginPrepareWrite(output->ctx, true);
+	json_append_buffer(output->ctx->out, &output->pending);
+	OutputPluginWrite(output->ctx, true);
+	resetStringInfo(&output->pending);
+}
 
 /* An update logs only the pointer to a TOASTed value that it leaves alone. */
 static inline bool
 row_value_is_unchanged(const Row *row, const Column *column)
 {
-	return column->is_varlena && !row->nulls[column->position] &&
+	return column->length == -1 && !row->nulls[column->position] &&
 		   VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(row->values[column->position]));
 }
 

@@ -12,7 +12,6 @@
 #include "format.h"
 
 #define FORMAT_VERSION "1"
-#define MESSAGE_BYTES (64 * 1024)
 
 enum
 {
@@ -33,17 +32,14 @@ static void
 send_pending(Output *output)
 {
 	json_append_literal(&output->pending, "]");
-	OutputPluginPrepareWrite(output->ctx, true);
-	json_append_buffer(output->ctx->out, &output->pending);
-	OutputPluginWrite(output->ctx, true);
-	resetStringInfo(&output->pending);
+	output_send_pending(output);
 }
 
 static void
 close_record(Output *output)
 {
 	json_append_literal(&output->pending, "]");
-	if (output->pending.len > MESSAGE_BYTES)
+	if (output->pending.len > OUTPUT_MESSAGE_BYTES)
 		send_pending(output);
 }
 

@@ -8,6 +8,7 @@
 #include "lib/stringinfo.h"
 #include "utils/builtins.h"
 
+#include "capture_record.h"
 #include "options.h"
 
 typedef enum OptionKind
@@ -15,7 +16,8 @@ typedef enum OptionKind
 	OPTION_BOOLEAN,
 	OPTION_CHOICE, /* one of two words, stored as false and true */
 	OPTION_TABLES,
-	OPTION_COLUMNS
+	OPTION_COLUMNS,
+	OPTION_OIDS /* for the extension's own use, so not listed in hints */
 } OptionKind;
 
 typedef struct OptionSpec
@@ -35,6 +37,7 @@ static const OptionSpec option_specs[] = {
 	{"origin", OPTION_CHOICE, offsetof(Options, local_only), {"any", "none"}},
 	{"partition-root", OPTION_BOOLEAN, offsetof(Options, partition_root), {NULL}},
 	{"format", OPTION_CHOICE, offsetof(Options, compact), {"json", "compact"}},
+	{CAPTURE_OPTION, OPTION_OIDS, offsetof(Options, capture_tables), {NULL}},
 };
 
 static const OptionSpec *
@@ -48,7 +51,8 @@ find_spec(const char *name)
 
 	initStringInfo(&known);
 	for (size_t i = 0; i < lengthof(option_specs); i++)
-		appendStringInfo(&known, "%s%s", i > 0 ? ", " : "", option_specs[i].name);
+		if (option_specs[i].kind != OPTION_OIDS)
+			appendStringInfo(&known, "%s%s", i > 0 ? ", " : "", option_specs[i].name);
 	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("unknown option \"%s\"", name),
 					errhint("The options are: %s.", known.data)));
 	pg_unreachable();
@@ -99,6 +103,23 @@ parse_patterns(const OptionSpec *spec, const char *value, PatternKind kind)
 	return list;
 }
 
+static List *
+parse_oids(const char *value)
+{
+	List *oids = NIL;
+
+	for (;;)
+	{
+		char *end;
+		Oid oid = (Oid) strtoul(value, &end, 10);
+
+		if (end == value)
+			return oids;
+		oids = lappend_oid(oids, oid);
+		value = end;
+	}
+}
+
 static void
 set_option(Options *options, const OptionSpec *spec, DefElem *option)
 {
@@ -117,6 +138,9 @@ set_option(Options *options, const OptionSpec *spec, DefElem *option)
 			break;
 		case OPTION_COLUMNS:
 			*(PatternList **) field = parse_patterns(spec, defGetString(option), PATTERN_COLUMN);
+			break;
+		case OPTION_OIDS:
+			*(List **) field = parse_oids(defGetString(option));
 			break;
 	}
 
@@ -145,7 +169,7 @@ options_parse(Options *options, const List *given)
 		set_option(options, spec, option);
 	}
 
-	if (options->compact && options->messages)
+	if (options->messages && (options->compact || options->capture_tables != NIL))
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("option \"messages\" cannot be used with the compact format")));
+						errmsg("option \"messages\" needs the default format")));
 }

@@ -15,6 +15,7 @@ typedef struct Options
 	PatternList *include_tables; /* NULL includes everything */
 	PatternList *exclude_tables;
 	PatternList *exclude_columns;
+	List *capture_tables; /* OIDs; selects the format that fills change tables */
 	bool numbers_as_strings;
 	bool messages;
 	bool partition_root;

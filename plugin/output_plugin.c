@@ -9,6 +9,7 @@
 #include "utils/rel.h"
 
 #include "format.h"
+#include "reader_check.h"
 #include "settings.h"
 #include "table_cache.h"
 
@@ -45,6 +46,14 @@ typedef struct Event
 	ErrorContextCallback on_error;
 } Event;
 
+static const Format *
+choose_format(const Options *options)
+{
+	if (options->capture_tables != NIL)
+		return &format_capture;
+	return options->compact ? &format_compact : &format_json;
+}
+
 static void
 on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *plugin_options, bool is_init)
 {
@@ -52,7 +61,7 @@ on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *plugin_options, boo
 	Stream *stream = palloc0(sizeof(Stream));
 
 	options_parse(&stream->options, ctx->output_plugin_options);
-	stream->format = stream->options.compact ? &format_compact : &format_json;
+	stream->format = choose_format(&stream->options);
 	stream->output.ctx = ctx;
 	initStringInfo(&stream->output.pending);
 	stream->tables = table_cache_create(&stream->options);
@@ -61,10 +70,14 @@ on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *plugin_options, boo
 
 	/* Creating a slot sends nothing, and must be free to export a snapshot. */
 	if (!is_init)
+	{
+		reader_check_transaction();
 		json_text_init();
+	}
 
 	ctx->output_plugin_private = stream;
-	plugin_options->output_type = OUTPUT_PLUGIN_TEXTUAL_OUTPUT;
+	plugin_options->output_type =
+		stream->format->is_binary ? OUTPUT_PLUGIN_BINARY_OUTPUT : OUTPUT_PLUGIN_TEXTUAL_OUTPUT;
 	MemoryContextSwitchTo(caller_context);
 }
 
@@ -173,7 +186,7 @@ announce_table(Stream *stream, const Table *table)
 
 	initStringInfo(&record);
 	stream->format->describe(&record, table);
-	if (table_cache_announce(stream->tables, table, record.data))
+	if (table_cache_announce(stream->tables, table, &record))
 		stream->format->relation(&stream->output, &record);
 }
 
@@ -238,7 +251,8 @@ describe_truncated(const Stream *stream, Relation relation, const List *truncate
 	Oid root = ancestors != NIL ? llast_oid(ancestors) : RelationGetRelid(relation);
 	bool listed = list_member_oid(truncated_roots, root)
 					  ? ancestors == NIL
-					  : relation->rd_rel->relkind != RELKIND_PARTITIONED_TABLE;
+					  : relation->rd_rel->relkind != RELKIND_PARTITIONED_TABLE ||
+							stream->format->truncate_lists_partitioned;
 
 	if (!listed || !table_is_wanted(relation, ancestors, &stream->options))
 		return NULL;

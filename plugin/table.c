@@ -83,6 +83,10 @@ table_is_wanted(Relation relation, const List *ancestors, const Options *options
 	if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) ||
 		OidIsValid(relation->rd_rel->relrewrite))
 		return false;
+	if (options->capture_tables != NIL)
+		return list_member_oid(options->capture_tables, RelationGetRelid(relation)) ||
+			   list_length(list_difference_oid(ancestors, options->capture_tables)) <
+				   list_length(ancestors);
 
 	names = look_up_names(relation, ancestors);
 	if (!options->compact &&
@@ -144,7 +148,10 @@ describe_column(Column *column, const FormData_pg_attribute *attribute, const Ta
 	if (table->oid != attribute->attrelid)
 		column->number = get_attnum(table->oid, column->name);
 	column->is_generated = attribute->attgenerated != '\0';
-	column->is_varlena = attribute->attlen == -1;
+	column->type = attribute->atttypid;
+	column->typmod = attribute->atttypmod;
+	column->length = attribute->attlen;
+	column->by_value = attribute->attbyval;
 	column->json_name = json_quote(column->name);
 	column->json_type =
 		json_quote(format_type_with_typemod(attribute->atttypid, attribute->atttypmod));
@@ -217,6 +224,7 @@ table_describe(Relation relation, const List *ancestors, bool as_root, const Opt
 
 	table->oid = as_root && ancestors != NIL ? llast_oid(ancestors) : RelationGetRelid(relation);
 	table->identity = relation->rd_rel->relreplident;
+	table->ancestors = list_copy(ancestors);
 	table->schema = name->schema;
 	table->name = name->table;
 	table->json_schema = json_quote(name->schema);

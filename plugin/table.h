@@ -16,7 +16,10 @@ typedef struct Column
 	AttrNumber number; /* in the table that the stream names */
 	bool is_key;
 	bool is_generated;
-	bool is_varlena;
+	Oid type;
+	int32 typmod;
+	int16 length;
+	bool by_value;
 	ValueWriter writer;
 	char *name;
 	StringInfo json_name; /* string tokens, with their quotes */
@@ -32,6 +35,7 @@ typedef struct Table
 	Oid oid;
 	uint64 serial; /* tells cached descriptions apart; 0 for any other */
 	char identity; /* as pg_class.relreplident */
+	List *ancestors;
 	char *schema;
 	char *name;
 	StringInfo json_schema;

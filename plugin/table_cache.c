@@ -30,7 +30,8 @@ typedef struct Entry
 	bool is_ancestor;	   /* the description of some partition depends on this table */
 	MemoryContext context; /* holds "table"; both are NULL if it is not wanted */
 	Table *table;
-	char *announced_record;	 /* what the reader last got for this OID */
+	char *announced_record; /* what the reader last got for this OID */
+	int announced_length;
 	uint64 announced_serial; /* of the description that it was made from */
 } Entry;
 
@@ -195,18 +196,21 @@ table_cache_get(TableCache *cache, Relation relation, bool *announced)
 }
 
 bool
-table_cache_announce(TableCache *cache, const Table *table, const char *record)
+table_cache_announce(TableCache *cache, const Table *table, const StringInfoData *record)
 {
 	Entry *entry = enter(cache, table->oid);
 
 	entry->announced_serial = table->serial;
 	if (entry->announced_record != NULL)
 	{
-		if (strcmp(entry->announced_record, record) == 0)
+		if (entry->announced_length == record->len &&
+			memcmp(entry->announced_record, record->data, record->len) == 0)
 			return false;
 		pfree(entry->announced_record);
 	}
-	entry->announced_record = MemoryContextStrdup(cache->context, record);
+	entry->announced_record = MemoryContextAlloc(cache->context, record->len);
+	entry->announced_length = record->len;
+	memcpy(entry->announced_record, record->data, record->len);
 	return true;
 }
 

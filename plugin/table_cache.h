@@ -21,7 +21,8 @@ extern TableCache *table_cache_create(const Options *options);
 extern Table *table_cache_get(TableCache *cache, Relation relation, bool *announced);
 
 /* Notes the record that describes a table. Returns false if the reader has it already. */
-extern bool table_cache_announce(TableCache *cache, const Table *table, const char *record);
+extern bool table_cache_announce(TableCache *cache, const Table *table,
+								 const StringInfoData *record);
 
 /* Frees what is out of date, once enough is: dropped tables are never looked up again. */
 extern void table_cache_trim(TableCache *cache);

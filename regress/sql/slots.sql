@@ -40,3 +40,13 @@ SELECT walferry.peek_changes('regress', upto_changes => 0);
 SELECT walferry.advance_slot('regress', NULL);
 SELECT walferry.drop_slot('regress');
 SELECT count(*) FROM walferry.slots;
+
+-- Decoding would make the server forget that this transaction gave the table a new file.
+SELECT FROM walferry.create_slot('regress');
+BEGIN;
+CREATE TABLE brand_new AS SELECT 1;
+TRUNCATE brand_new;
+SELECT count(*) FROM walferry.peek_changes('regress');
+TRUNCATE whole;
+SELECT count(*) FROM walferry.peek_changes('regress');
+ROLLBACK;

@@ -1,0 +1,37 @@
+\i regress/setup.psql
+CREATE TABLE item (id int PRIMARY KEY);
+CREATE UNLOGGED TABLE unlogged (id int PRIMARY KEY);
+SELECT walferry.create_change_set('s');
+SELECT walferry.create_change_set('s');
+SELECT walferry.create_change_set('');
+SELECT walferry.create_change_set(NULL);
+SELECT walferry.alter_change_set('s', NULL);
+SELECT walferry.drop_change_set('missing');
+SELECT walferry.create_change_table('s', 'unlogged');
+SELECT walferry.create_change_table('s', 'pg_class');
+SELECT walferry.create_change_table('s', NULL);
+SELECT walferry.create_change_table('s', 'item', capture => 'all');
+SELECT walferry.create_change_table('s', 'item', '{}');
+SELECT walferry.create_change_table('s', 'item', '{ctid}');
+SELECT walferry.create_change_table('s', 'item', '{id,id}');
+SELECT walferry.capture_changes('s');
+SELECT walferry.create_change_table('s', 'item');
+SELECT walferry.create_change_table('s', 'item');
+SELECT walferry.create_subscription('sub', 's');
+SELECT walferry.create_subscription('sub', 's');
+SELECT walferry.activate_subscription('sub');
+SELECT walferry.subscribe('sub', 'unlogged', 'v');
+SELECT walferry.subscribe('sub', 'item', 'a.b.c');
+SELECT walferry.subscribe('sub', 'item', 'v; DROP TABLE item');
+SELECT walferry.subscribe('sub', 'item', 'item');
+SELECT walferry.subscribe('sub', 'item', 'v');
+SELECT walferry.extend_window('sub');
+SELECT walferry.activate_subscription('sub');
+SELECT walferry.subscribe('sub', 'item', 'w');
+SELECT walferry.extend_window('missing');
+
+ALTER TABLE walferry.s_item_changes ADD extra int;
+SELECT walferry.extend_window('sub');
+DROP TABLE walferry.s_item_changes CASCADE;
+SELECT walferry.extend_window('sub');
+SELECT walferry.drop_change_set('s', force => true);

@@ -1,0 +1,168 @@
+
+-- Change windows: their tables, and the helpers that publishers' and subscribers' functions share.
+--
+-- Helpers run with their caller's rights and search_path. They are meant for the SECURITY DEFINER
+-- functions, and get no further than these tables' privileges when anyone else calls them.
+--
+-- None of this is dumped: a dump holds no slot, so a restored change set would have a gap.
+
+CREATE TABLE walferry.change_set (
+    name text PRIMARY KEY,
+    owner regrole NOT NULL,
+    slot_name name NOT NULL UNIQUE,
+    enabled boolean NOT NULL DEFAULT true,
+    captured_lsn pg_lsn NOT NULL,       -- every commit that ends at or before this is stored
+    captured_by xid8 NOT NULL,          -- the transaction that wrote captured_lsn
+    purged_lsn pg_lsn NOT NULL
+);
+
+CREATE TABLE walferry.change_table (
+    storage regclass PRIMARY KEY,
+    change_set text NOT NULL REFERENCES walferry.change_set,
+    source regclass NOT NULL,
+    source_attnums smallint[] NOT NULL, -- of the storage's columns after the control columns
+    capture text NOT NULL,
+    start_lsn pg_lsn NOT NULL,
+    captured_rows bigint NOT NULL DEFAULT 0,
+    purged_rows bigint NOT NULL DEFAULT 0,
+    UNIQUE (change_set, source)
+);
+
+-- The window holds the commits that end in (window_start, window_end].
+CREATE TABLE walferry.subscription (
+    name text PRIMARY KEY,
+    change_set text NOT NULL REFERENCES walferry.change_set,
+    owner regrole NOT NULL,
+    active boolean NOT NULL DEFAULT false,
+    window_start pg_lsn NOT NULL,
+    window_end pg_lsn NOT NULL
+);
+
+-- The row counts are values of captured_rows, so that a backlog is known without a scan.
+CREATE TABLE walferry.subscribed_table (
+    view regclass PRIMARY KEY,
+    subscription text NOT NULL REFERENCES walferry.subscription,
+    storage regclass NOT NULL REFERENCES walferry.change_table,
+    columns text[] NOT NULL,
+    rows_at_start bigint NOT NULL,
+    rows_at_end bigint NOT NULL
+);
+
+-- In the order of the storage, which plugin/change_table.c relies on.
+CREATE VIEW walferry.control_column (position, name, type) AS
+VALUES (1, 'cscn$', 'pg_lsn'), (2, 'rsid$', 'bigint'), (3, 'commit_timestamp$', 'timestamptz'),
+       (4, 'xid$', 'xid'), (5, 'operation$', 'char(2)'), (6, 'changed_columns$', 'text[]'),
+       (7, 'missing_columns$', 'text[]');
+
+CREATE VIEW walferry.stored_column AS
+SELECT t.change_set, t.storage, t.source, a.attnum, a.attname::text AS name, a.atttypid, a.atttypmod,
+       s.attnum AS source_attnum
+FROM walferry.change_table t
+CROSS JOIN unnest(t.source_attnums) WITH ORDINALITY AS s (attnum, position)
+JOIN pg_attribute a
+  ON a.attrelid = t.storage AND a.attnum = s.position + (SELECT count(*) FROM walferry.control_column)
+WHERE NOT a.attisdropped;
+
+CREATE FUNCTION walferry.base_type(INOUT type oid, INOUT typmod integer, OUT not_null boolean)
+LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE chain (type, typmod, not_null, depth) AS (
+        SELECT $1, $2, false, 0
+        UNION ALL
+        SELECT t.typbasetype, t.typtypmod, c.not_null OR t.typnotnull, c.depth + 1
+        FROM chain c JOIN pg_type t ON t.oid = c.type AND t.typtype = 'd')
+    SELECT type, typmod, not_null FROM chain ORDER BY depth DESC LIMIT 1
+$$;
+
+CREATE FUNCTION walferry.collate_clause(collation_oid oid) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN collation_oid <> 0 THEN ' COLLATE ' || collation_oid::regcollation ELSE '' END
+$$;
+
+-- Checks a list of column names against those on offer. NULL stands for all of them.
+CREATE FUNCTION walferry.choose_columns(wanted text[], offered text[], relation regclass) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    chosen text[] := '{}';
+    name text;
+BEGIN
+    IF cardinality(wanted) = 0 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'the list of columns is empty',
+            HINT = 'Pass NULL for all columns.';
+    END IF;
+    FOREACH name IN ARRAY coalesce(wanted, offered) LOOP
+        IF name IS NULL OR name <> ALL (offered) THEN
+            RAISE undefined_column USING MESSAGE = format('column "%s" of %s is not available', name, relation),
+                DETAIL = format('The available columns are %s.', offered);
+        ELSIF name = ANY (chosen) THEN
+            RAISE duplicate_column USING MESSAGE = format('column "%s" is listed twice', name);
+        END IF;
+        chosen := chosen || name;
+    END LOOP;
+    RETURN chosen;
+END
+$$;
+
+CREATE FUNCTION walferry.check_name(kind text, name text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF coalesce(octet_length(name), 0) NOT BETWEEN 1 AND 63 THEN
+        RAISE invalid_name USING MESSAGE = format('the name of a %s must have 1 to 63 bytes', kind);
+    END IF;
+END
+$$;
+
+CREATE FUNCTION walferry.check_owner(kind text, name text, owner regrole) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT pg_has_role(walferry.caller(), owner, 'USAGE') THEN
+        RAISE insufficient_privilege USING MESSAGE = format('must be owner of %s "%s"', kind, name);
+    END IF;
+END
+$$;
+
+-- An update, not a mere lock: under REPEATABLE READ, whoever has an older snapshot of the set's
+-- tables or subscriptions then fails instead of acting on it.
+CREATE FUNCTION walferry.lock_change_set(set_name text, must_own boolean) RETURNS walferry.change_set
+LANGUAGE plpgsql AS $$
+DECLARE
+    locked walferry.change_set;
+BEGIN
+    IF must_own THEN
+        PERFORM walferry.check_owner('change set', name, owner) FROM walferry.change_set WHERE name = set_name;
+    END IF;
+    UPDATE walferry.change_set SET enabled = enabled WHERE name = set_name RETURNING * INTO locked;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING MESSAGE = format('change set "%s" does not exist', set_name),
+            HINT = 'The view walferry.change_sets lists them.';
+    END IF;
+    RETURN locked;
+END
+$$;
+
+-- All that a subscriber's view needs to read besides the change table.
+CREATE VIEW walferry.subscription_windows AS
+SELECT name, window_start, window_end FROM walferry.subscription;
+
+-- The subscriber owns the view, so the server checks its grant on the change table at every read.
+CREATE FUNCTION walferry.create_window_view(view_name text, subscriber walferry.subscription,
+                                            storage regclass, columns text[]) RETURNS regclass
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format($view$
+        CREATE VIEW %1$s AS
+        SELECT %2$s operation$, cscn$, rsid$, xid$, commit_timestamp$, changed_columns$, missing_columns$
+        FROM %3$s
+        WHERE cscn$ > (SELECT w.window_start FROM walferry.subscription_windows w WHERE w.name = %4$L)
+          AND cscn$ <= (SELECT w.window_end FROM walferry.subscription_windows w WHERE w.name = %4$L)$view$,
+        view_name, (SELECT string_agg(format('%I, ', c), '') FROM unnest(columns) c), storage, subscriber.name);
+    EXECUTE format('ALTER VIEW %s OWNER TO %s', view_name, subscriber.owner);
+    RETURN view_name::regclass;
+END
+$$;
+
+-- The views that their owners have not dropped.
+CREATE VIEW walferry.live_window_view AS
+SELECT t.* FROM walferry.subscribed_table t
+WHERE EXISTS (SELECT FROM pg_rewrite r
+              JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+              WHERE r.ev_class = t.view AND d.refclassid = 'pg_class'::regclass AND d.refobjid = t.storage);
