@@ -22,6 +22,8 @@
 #include "table.h"
 
 #define EXTENSION_SCHEMA "walferry"
+#define STATE_SCHEMA "walferry_state"
+#define DDL_TABLE_PREFIX "ddl_"
 
 typedef struct QualifiedName
 {
@@ -65,6 +67,17 @@ any_name_matches(const PatternList *patterns, const List *names, const char *col
 	return false;
 }
 
+/* The client needs DDL records and two-way markers, so no pattern may hide them or their columns.
+ */
+static bool
+is_client_signal(const QualifiedName *name)
+{
+	if (strcmp(name->schema, EXTENSION_SCHEMA) == 0)
+		return strncmp(name->table, DDL_TABLE_PREFIX, strlen(DDL_TABLE_PREFIX)) == 0;
+	return strcmp(name->schema, STATE_SCHEMA) == 0 &&
+		   (strcmp(name->table, "replications") == 0 || strcmp(name->table, "markers") == 0);
+}
+
 List *
 table_ancestors(Relation relation)
 {
@@ -78,6 +91,7 @@ table_is_wanted(Relation relation, const List *ancestors, const Options *options
 {
 	char kind = relation->rd_rel->relkind;
 	List *names;
+	const QualifiedName *name;
 
 	/* REFRESH MATERIALIZED VIEW CONCURRENTLY logs row changes too. */
 	if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) ||
@@ -89,9 +103,10 @@ table_is_wanted(Relation relation, const List *ancestors, const Options *options
 				   list_length(ancestors);
 
 	names = look_up_names(relation, ancestors);
-	if (!options->compact &&
-		strcmp(((QualifiedName *) linitial(names))->schema, EXTENSION_SCHEMA) == 0)
-		return false;
+	name = linitial(names);
+	if (strcmp(name->schema, EXTENSION_SCHEMA) == 0 ||
+		(options->compact && strcmp(name->schema, STATE_SCHEMA) == 0))
+		return options->compact && is_client_signal(name);
 	if (options->include_tables != NULL && !any_name_matches(options->include_tables, names, NULL))
 		return false;
 	return !any_name_matches(options->exclude_tables, names, NULL);
@@ -168,6 +183,8 @@ static void
 describe_columns(Table *table, Relation relation, const List *names, const Options *options)
 {
 	TupleDesc descriptor = RelationGetDescr(relation);
+	const PatternList *excluded =
+		options->compact && is_client_signal(linitial(names)) ? NULL : options->exclude_columns;
 
 	table->columns = palloc0(descriptor->natts * sizeof(Column));
 	for (int i = 0; i < descriptor->natts; i++)
@@ -175,7 +192,7 @@ describe_columns(Table *table, Relation relation, const List *names, const Optio
 		const FormData_pg_attribute *attribute = TupleDescAttr(descriptor, i);
 
 		if (attribute->attisdropped || attribute->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL ||
-			any_name_matches(options->exclude_columns, names, NameStr(attribute->attname)))
+			any_name_matches(excluded, names, NameStr(attribute->attname)))
 			continue;
 		describe_column(&table->columns[table->column_count++], attribute, table, options);
 	}

@@ -114,15 +114,15 @@ $$;
 CREATE FUNCTION walferry.create_storage(set_name text, source regclass, columns text[]) RETURNS regclass
 LANGUAGE plpgsql AS $$
 DECLARE
-    stem text := set_name || '_' || (SELECT relname FROM pg_class WHERE oid = source);
+    stem text := 'changes_' || set_name || '_' || (SELECT relname FROM pg_class WHERE oid = source);
     storage text;
     attempt integer := 1;
 BEGIN
-    WHILE octet_length(stem) > 48 LOOP
+    WHILE octet_length(stem) > 56 LOOP
         stem := left(stem, -1);
     END LOOP;
     LOOP
-        storage := format('walferry.%I', stem || '_changes' || coalesce(nullif(attempt, 1)::text, ''));
+        storage := format('walferry.%I', stem || coalesce('_' || nullif(attempt, 1), ''));
         EXIT WHEN to_regclass(storage) IS NULL;
         attempt := attempt + 1;
     END LOOP;

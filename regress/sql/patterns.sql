@@ -21,8 +21,15 @@ SELECT tables('include-tables', 't.item*', 'exclude-tables', 'items');
 DROP SCHEMA "o.ther" CASCADE;
 CALL consume();
 
--- Only the compact format shows the extension's own tables.
+-- Of walferry's own tables the compact format shows the client's signals, whatever the patterns say.
+BEGIN;
+CREATE SCHEMA walferry_state;
 CREATE TABLE walferry.own AS SELECT 1 AS id;
-DROP TABLE walferry.own;
-SELECT stream();
-SELECT stream('format', 'compact', 'include-tables', 'own');
+CREATE TABLE walferry.ddl_example AS SELECT 2 AS id;
+CREATE TABLE walferry_state.markers AS SELECT 3 AS id;
+CREATE TABLE walferry_state.conflicts AS SELECT 4 AS id;
+DROP TABLE walferry.own, walferry.ddl_example, walferry_state.markers, walferry_state.conflicts;
+DROP SCHEMA walferry_state;
+COMMIT;
+SELECT changes();
+SELECT stream('format', 'compact', 'include-tables', 'own, conflicts', 'exclude-columns', '*.*');

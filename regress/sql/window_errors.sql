@@ -30,8 +30,8 @@ SELECT walferry.activate_subscription('sub');
 SELECT walferry.subscribe('sub', 'item', 'w');
 SELECT walferry.extend_window('missing');
 
-ALTER TABLE walferry.s_item_changes ADD extra int;
+ALTER TABLE walferry.changes_s_item ADD extra int;
 SELECT walferry.extend_window('sub');
-DROP TABLE walferry.s_item_changes CASCADE;
+DROP TABLE walferry.changes_s_item CASCADE;
 SELECT walferry.extend_window('sub');
 SELECT walferry.drop_change_set('s', force => true);

@@ -42,10 +42,10 @@ ALTER TYPE mood RENAME VALUE 'sad' TO 'blue';
 SELECT name, walferry.capture_changes(name) FROM unnest('{both,new,old}'::text[]) name;
 \pset null -
 SELECT operation$, rsid$, id, price, label, m, body = toasted(), changed_columns$, missing_columns$
-FROM walferry.both_whole_changes ORDER BY cscn$, rsid$;
+FROM walferry.changes_both_whole ORDER BY cscn$, rsid$;
 SELECT operation$, id, price, label, m, body = toasted(), changed_columns$, missing_columns$
-FROM walferry.new_item_changes ORDER BY cscn$, rsid$;
-SELECT operation$, id, changed_columns$ FROM walferry.old_item_changes ORDER BY cscn$, rsid$;
-SELECT operation$, id, missing_columns$ FROM walferry.new_keyless_changes ORDER BY cscn$, rsid$;
+FROM walferry.changes_new_item ORDER BY cscn$, rsid$;
+SELECT operation$, id, changed_columns$ FROM walferry.changes_old_item ORDER BY cscn$, rsid$;
+SELECT operation$, id, missing_columns$ FROM walferry.changes_new_keyless ORDER BY cscn$, rsid$;
 SELECT column_name, data_type FROM walferry.published_columns WHERE change_set = 'both';
 SELECT walferry.drop_change_set(name) FROM unnest('{both,new,old}'::text[]) name;

@@ -13,6 +13,6 @@ UPDATE event SET id = 12 WHERE id = 1;
 TRUNCATE low;
 TRUNCATE event;
 SELECT walferry.capture_changes('s');
-SELECT operation$, id, n FROM walferry.s_event_changes ORDER BY cscn$, rsid$;
-SELECT operation$, id, n FROM walferry.s_low_changes ORDER BY cscn$, rsid$;
+SELECT operation$, id, n FROM walferry.changes_s_event ORDER BY cscn$, rsid$;
+SELECT operation$, id, n FROM walferry.changes_s_low ORDER BY cscn$, rsid$;
 SELECT walferry.drop_change_set('s');

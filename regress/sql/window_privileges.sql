@@ -13,7 +13,7 @@ SET ROLE regress_publisher;
 SELECT walferry.create_change_set('s'), walferry.create_change_table('s', 'item', capture => 'new');
 SELECT walferry.create_change_table('s', 'secret');
 GRANT SELECT (id, operation$, cscn$, rsid$, xid$, commit_timestamp$, changed_columns$, missing_columns$)
-ON walferry.s_item_changes TO regress_etl;
+ON walferry.changes_s_item TO regress_etl;
 RESET ROLE;
 SELECT walferry.create_change_table('s', 'secret');
 INSERT INTO item VALUES (1, 100);
@@ -53,7 +53,7 @@ SELECT walferry.drop_subscription('sub');
 
 -- A revoke takes effect at once, and the publisher can clear up.
 SET ROLE regress_publisher;
-REVOKE ALL ON walferry.s_item_changes FROM regress_etl;
+REVOKE ALL ON walferry.changes_s_item FROM regress_etl;
 SET ROLE regress_etl;
 SELECT id FROM v;
 SET ROLE regress_publisher;

@@ -40,6 +40,6 @@ SET client_min_messages = warning;
 DROP TABLE renamed;
 DROP TYPE mood CASCADE;
 SELECT walferry.capture_changes('s');
-SELECT code FROM walferry.s_item_changes WHERE id = 6;
-SELECT walferry.drop_subscription('sub'), walferry.drop_change_table('s', 'walferry.s_item_changes');
+SELECT code FROM walferry.changes_s_item WHERE id = 6;
+SELECT walferry.drop_subscription('sub'), walferry.drop_change_table('s', 'walferry.changes_s_item');
 SELECT walferry.drop_change_set('s');

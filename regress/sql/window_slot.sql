@@ -26,7 +26,7 @@ BEGIN;
 SELECT walferry.drop_change_set('s');
 ROLLBACK;
 SELECT walferry.capture_changes('s');
-SELECT id FROM walferry.s_item_changes;
+SELECT id FROM walferry.changes_s_item;
 
 -- A gap is an error.
 \set VERBOSITY terse

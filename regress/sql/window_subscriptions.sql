@@ -79,4 +79,4 @@ SELECT walferry.drop_change_table('Shop set', 'other', force => true);
 SELECT walferry.drop_change_set('Shop set');
 SELECT walferry.drop_change_set('Shop set', force => true);
 SELECT (SELECT count(*) FROM walferry.slots WHERE slot_name <> 'regress'), (SELECT count(*) FROM state),
-       (SELECT count(*) FROM pg_class WHERE relname ~ '^(Shop set|fast_|slow_)');
+       (SELECT count(*) FROM pg_class WHERE relname ~ '^(changes_|fast_|slow_)');
