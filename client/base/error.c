@@ -1,19 +1,14 @@
 #include "postgres_fe.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 /* Formats into a field. Text that does not fit is cut between characters and ends in "...". */
 static void pg_attribute_printf(3, 0)
 	format_field(char *field, size_t size, const char *format, va_list args)
 {
-	size_t end;
-
-	if ((size_t) vsnprintf(field, size, format, args) < size || size < sizeof("..."))
-		return;
-	end = size - sizeof("...");
-	while (end > 0 && (field[end] & 0xC0) == 0x80)
-		end--;
-	strlcpy(field + end, "...", size - end);
+	if ((size_t) vsnprintf(field, size, format, args) >= size && size >= sizeof("..."))
+		strlcpy(field + text_clip(field, (int) (size - sizeof("..."))), "...", sizeof("..."));
 }
 
 static void pg_attribute_printf(3, 0)

@@ -22,6 +22,16 @@ text_append_printable(StringInfo out, const char *text)
 	}
 }
 
+int
+text_clip(const char *text, int most)
+{
+	int length = (int) strnlen(text, most);
+
+	while (length > 0 && (text[length] & 0xC0) == 0x80)
+		length--;
+	return length;
+}
+
 json_t *
 text_to_json(const char *text)
 {

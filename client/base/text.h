@@ -11,6 +11,9 @@
 /* Appends with control characters written as \n, \t or \xNN. */
 extern void text_append_printable(StringInfo out, const char *text);
 
+/* The length of the longest run of whole characters that fits in so many bytes. */
+extern int text_clip(const char *text, int most);
+
 /* A JSON string, or null for NULL. Bytes that are not UTF-8 become "?". */
 extern json_t *text_to_json(const char *text);
 

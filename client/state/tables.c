@@ -11,14 +11,18 @@ table_status_name(TableStatus status)
 	return status_names[status];
 }
 
-bool
-tracked_load(Conn *target, const char *name, TrackedTables *tables, Error *error)
+/* "oids" is an array, or NULL for all. */
+static bool
+load_tables(Conn *target, const char *name, const char *oids, TrackedTables *tables, Error *error)
 {
-	PGresult *result =
-		conn_select(target, error,
-					"SELECT source_oid, target_schema, target_table, status, copy_lsn,"
-					" array_to_json(lineage) FROM walferry_state.tables WHERE name = $1 ORDER BY 1",
-					name);
+	PGresult *result = conn_select(
+		target, error,
+		"SELECT source_oid, target_schema, target_table, status, copy_lsn, array_to_json(lineage),"
+		" sharers FROM (SELECT *, count(*) FILTER (WHERE status <> 'ignored')"
+		"  OVER (PARTITION BY target_table COLLATE \"C\", target_schema COLLATE \"C\") AS sharers"
+		"  FROM walferry_state.tables WHERE name = $1) t"
+		" WHERE $2::oid[] IS NULL OR source_oid IN (SELECT unnest($2::oid[])) ORDER BY 1",
+		name, oids);
 
 	*tables = (TrackedTables){.count = PQntuples(result)};
 	tables->tables = arena_array(&tables->arena, TrackedTable, tables->count);
@@ -36,8 +40,30 @@ tracked_load(Conn *target, const char *name, TrackedTables *tables, Error *error
 		}
 		table->copy_lsn = lsn_from(result_text(result, row, 4));
 		table->lineage = lineage_from_json(&tables->arena, result_text(result, row, 5));
+		table->sharers = (int) result_int(result, row, 6);
 	}
 	return conn_discard(result);
+}
+
+bool
+tracked_load(Conn *target, const char *name, TrackedTables *tables, Error *error)
+{
+	return load_tables(target, name, NULL, tables, error);
+}
+
+bool
+tracked_load_some(Conn *target, const char *name, const Oid *oids, int count, TrackedTables *tables,
+				  Error *error)
+{
+	StringInfoData array;
+	bool ok;
+
+	initStringInfo(&array);
+	for (int i = 0; i < count; i++)
+		sql_array_add(&array, text_number(oids[i]).text);
+	ok = load_tables(target, name, sql_array(&array), tables, error);
+	pfree(array.data);
+	return ok;
 }
 
 static int

@@ -26,6 +26,7 @@ typedef struct TrackedTable
 	TableName target;
 	TableStatus status;
 	Lsn copy_lsn;
+	int sharers; /* when loaded: how many tables that are not ignored have its target */
 } TrackedTable;
 
 typedef struct TrackedTables
@@ -37,6 +38,9 @@ typedef struct TrackedTables
 
 /* To be freed even after a failure. */
 extern bool tracked_load(Conn *target, const char *name, TrackedTables *tables, Error *error);
+/* Only the tables with these OIDs. */
+extern bool tracked_load_some(Conn *target, const char *name, const Oid *oids, int count,
+							  TrackedTables *tables, Error *error);
 extern const TrackedTable *tracked_find(const TrackedTables *tables, Oid oid);
 extern void tracked_free(TrackedTables *tables);
 

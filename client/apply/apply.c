@@ -1,0 +1,299 @@
+/*
+ * The apply loop: takes batches, keeps to "until" and to holds, and stores idle positions.
+ */
+#include "postgres_fe.h"
+
+#include "apply/chunk.h"
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "state/hold.h"
+
+#define IDLE_TICK_MS 10
+#define HELD_TICK_MS 200
+#define IDLE_STORE_MICROS (500 * MICROS_PER_MS)
+#define REPORT_MICROS (10 * MICROS_PER_SECOND)
+/* So that a trigger or an index that someone adds to the target is noticed. */
+#define ROUTE_LIFE_MICROS (30 * MICROS_PER_SECOND)
+
+typedef struct Loop
+{
+	Applier applier;
+	bool done;
+	ApplyResult result;
+	int64 reported_at;
+	int64 reported_changes;
+	int64 last_batch_at;
+} Loop;
+
+static bool
+finish(Loop *loop, ApplyResult result)
+{
+	loop->done = true;
+	loop->result = result;
+	return true;
+}
+
+static bool
+reload(Applier *applier, Error *error)
+{
+	int64 generation = applier->ledger.generation;
+
+	applier->saw_records = false;
+	if (!ledger_load(&applier->ledger, error))
+		return false;
+	if (applier->ledger.generation != generation)
+		router_reset(&applier->router);
+	return true;
+}
+
+/* Makes "reached" the durable position, as far as a hold allows. */
+static bool
+store_reached(Applier *applier, Error *error)
+{
+	Ledger *ledger = &applier->ledger;
+
+	for (;;)
+	{
+		Lsn position = Max(Min(applier->reached, ledger->hold_at), ledger->stored);
+
+		if (position <= ledger->durable)
+			return pipeline_drain(applier->pipeline, error);
+		if (ledger_store(ledger, position, error))
+			return true;
+		if (!ledger->outdated || !reload(applier, error))
+			return false;
+	}
+}
+
+static void
+report_progress(Loop *loop)
+{
+	int64 now = clock_steady();
+	int64 changes = stats.changes - loop->reported_changes;
+	int64 behind = stats.source_end - (int64) loop->applier.reached;
+
+	if (now - loop->reported_at < REPORT_MICROS)
+		return;
+	if (changes > 0)
+		log_info("streaming: %.0f changes/s, lag %.1f s and %s, at %s",
+				 (double) changes * MICROS_PER_SECOND / (double) (now - loop->reported_at),
+				 (double) stats.lag_micros / MICROS_PER_SECOND, text_size(Max(behind, 0)).text,
+				 lsn_format(loop->applier.reached).text);
+	loop->reported_at = now;
+	loop->reported_changes += changes;
+}
+
+/* What has to be done between target transactions. It may end the loop. */
+static bool
+look_around(Loop *loop, Error *error)
+{
+	Applier *applier = &loop->applier;
+	Ledger *ledger = &applier->ledger;
+	int64 now = clock_steady();
+	bool notified;
+
+	if (!ledger_notified(ledger, &notified, error) ||
+		((notified || ledger->outdated || applier->saw_records) && !reload(applier, error)))
+		return false;
+	if (ledger->needs_copy || applier->router.needs_copy)
+		return finish(loop, APPLY_NEEDS_COPY);
+	if (Min(applier->reached, ledger->hold_at) >= applier->options->until)
+		return finish(loop, APPLY_REACHED);
+	if (now - applier->router.since > ROUTE_LIFE_MICROS)
+		router_reset(&applier->router);
+	report_progress(loop);
+	if (notified || applier->reached >= ledger->hold_at ||
+		now - Max(ledger->durable_at, ledger->committed_at) > IDLE_STORE_MICROS)
+		return store_reached(applier, error);
+	return true;
+}
+
+/* Waits a little for the hold to move, end, or lose its owner. */
+static bool
+wait_at_hold(Applier *applier, Error *error)
+{
+	Ledger *ledger = &applier->ledger;
+	Lsn hold_at = ledger->hold_at;
+	bool ready;
+
+	applier->reached = Max(applier->reached, hold_at);
+	if (!store_reached(applier, error))
+		return false;
+	if (ledger->hold_at != hold_at || hold_at >= applier->options->until)
+		return true;
+	return hold_expire(ledger->target, ledger->name, error) && reload(applier, error) &&
+		   (ledger->hold_at != hold_at || conn_poll(ledger->target, HELD_TICK_MS, &ready, error));
+}
+
+static bool
+apply_batch(Loop *loop, Batch *batch, Error *error)
+{
+	Applier *applier = &loop->applier;
+	Ledger *ledger = &applier->ledger;
+	Lsn until = applier->options->until;
+
+	chunk_start_batch(applier, batch);
+	while (applier->next_transaction < batch->transaction_count)
+	{
+		const Transaction *next = &batch->transactions[applier->next_transaction];
+		bool ok;
+
+		if (interrupt_requested())
+			return interrupt_error(error);
+		if (!ledger->open && !look_around(loop, error))
+			return false;
+		if (loop->done)
+			return true;
+		if (!ledger->open && next->lsn > ledger->hold_at && ledger->hold_at <= until)
+			ok = wait_at_hold(applier, error);
+		else if (!ledger->open && next->lsn > until)
+			return finish(loop, APPLY_REACHED);
+		else
+			ok = chunk_apply_next(applier, Min(until, ledger->hold_at), error);
+		if (!ok)
+			return false;
+	}
+	applier->reached = Max(applier->reached, batch->end);
+	return true;
+}
+
+/* A transaction that the plugin cannot decode is skipped by starting the stream after it. */
+static bool
+skip_undecodable(Applier *applier, Error *error)
+{
+	Ledger *ledger = &applier->ledger;
+	Transaction transaction = {.lsn = error->lsn};
+	Error failure = *error;
+	Journal *journal = &applier->writer.journal;
+
+	journal_add(journal, (JournalEntry){.kind = CONFLICT_SKIPPED,
+										.resolution = "skip",
+										.transaction = &transaction,
+										.sqlstate = failure.sqlstate,
+										.message = failure.message});
+	if (pipeline_drain(applier->pipeline, error) && (!ledger->open || ledger_rollback(ledger, error)) &&
+		ledger_begin(ledger, transaction.lsn, 0, true, error) &&
+		journal_send(journal, applier->pipeline, ledger->name, error) &&
+		ledger_commit(ledger, transaction.lsn, error) && pipeline_drain(applier->pipeline, error))
+		error_set(error, "skipped the transaction at LSN %s, which cannot be decoded",
+				  lsn_format(transaction.lsn).text);
+	error->retry |= ledger->outdated || error->sqlstate[0] == '\0';
+	return false;
+}
+
+static bool
+idle(Loop *loop, Error *error)
+{
+	Applier *applier = &loop->applier;
+
+	if (clock_steady() - loop->last_batch_at > IDLE_STORE_MICROS && !applier->ledger.open)
+		stats.lag_micros = 0;
+	if (!pipeline_drain(applier->pipeline, error))
+		return false;
+	/* With nothing to apply, nothing else would notice that the hold's owner has gone. */
+	if (!applier->ledger.open && applier->reached > applier->ledger.hold_at)
+		return wait_at_hold(applier, error);
+	return true;
+}
+
+static bool
+step(Loop *loop, Error *error)
+{
+	Applier *applier = &loop->applier;
+	Batch *batch;
+
+	if (interrupt_requested())
+		return interrupt_error(error);
+	if (!applier->ledger.open && !look_around(loop, error))
+		return false;
+	if (loop->done)
+		return true;
+	switch (feed_take(applier->ledger.feed, IDLE_TICK_MS, &batch, error))
+	{
+		case READ_MORE:
+			if (batch->change_count > 0)
+				loop->last_batch_at = clock_steady();
+			return apply_batch(loop, batch, error);
+		case READ_IDLE:
+			return idle(loop, error);
+		case READ_END:
+			if (applier->ledger.open)
+				return error_set(error, "the changes end within a transaction");
+			return finish(loop, APPLY_ENDED);
+		default:
+			return error->lsn != LSN_NONE && ledger_skip(&applier->ledger, error->lsn) != NULL &&
+				   skip_undecodable(applier, error);
+	}
+}
+
+/* After a stop or a signal, keeps the progress made before it, if the connection allows. */
+static void
+save_progress(Applier *applier)
+{
+	Conn *target = applier->ledger.target;
+	Error ignored;
+
+	if (applier->ledger.stored == LSN_NONE || PQstatus(target->pg) != CONNECTION_OK ||
+		(applier->ledger.open && PQtransactionStatus(target->pg) == PQTRANS_ACTIVE) ||
+		pipeline_is_broken(applier->pipeline))
+		return;
+	target->flags |= CONN_CLEANUP;
+	if (pipeline_drain(applier->pipeline, &ignored) &&
+		(!applier->ledger.open || ledger_rollback(&applier->ledger, &ignored)))
+		store_reached(applier, &ignored);
+	target->flags &= ~CONN_CLEANUP;
+}
+
+static void
+applier_free(Applier *applier)
+{
+	conn_close(applier->source);
+	journal_free(&applier->writer.journal);
+	statement_free(&applier->writer.statement);
+	arena_free(&applier->writer.scratch);
+	router_free(&applier->router);
+	ledger_free(&applier->ledger);
+	pipeline_free(applier->pipeline);
+	arena_free(&applier->arena);
+	pg_free(applier->items);
+}
+
+ApplyResult
+apply_run(Conn *target, ChangeReader *reader, const ApplyOptions *options, Error *error)
+{
+	Loop *loop = pg_malloc0(sizeof(Loop));
+	Applier *applier = &loop->applier;
+	ApplyResult result;
+	bool ok;
+
+	applier->options = applier->writer.options = options;
+	applier->pipeline = applier->writer.pipeline = pipeline_create(target);
+	applier->writer.target = target;
+	applier->limit = PG_INT32_MAX;
+	journal_init(&applier->writer.journal);
+	router_init(&applier->router, target, applier->pipeline, options);
+	ledger_init(&applier->ledger, target, applier->pipeline, options->name);
+	applier->ledger.feed = feed_start(reader, options->batch_rows);
+	loop->reported_at = clock_steady();
+	loop->reported_changes = stats.changes;
+
+	ok = ledger_load(&applier->ledger, error);
+	applier->reached = applier->ledger.stored;
+	stats.streaming = ok;
+	while (ok && !loop->done)
+		ok = step(loop, error);
+	stats.streaming = false;
+	ok = ok && ledger_close(&applier->ledger, error) && store_reached(applier, error);
+	if (!ok && (error->interrupted || error->code == EXIT_STOPPED))
+		save_progress(applier);
+	/* Someone cancelled a statement of ours. */
+	if (!ok && error_is(error, "57014"))
+		error->retry = true;
+
+	result = ok ? loop->result : APPLY_FAILED;
+	feed_stop(applier->ledger.feed);
+	applier_free(applier);
+	pg_free(loop);
+	return result;
+}

@@ -1,0 +1,321 @@
+/*
+ * Writing a folded table with set-based statements, and checking that the target is as it expects.
+ */
+#include "postgres_fe.h"
+
+#include "apply/rows.h"
+#include "apply/writer.h"
+
+/* The target works on one statement while the next is made. */
+#define STATEMENT_BYTES ((size_t) 512 * 1024)
+/* COPY saves about a microsecond a row, but leaves the pipeline for three round trips. */
+#define COPY_LEAST_ROWS 500
+#define COPY_ROUND_TRIPS 3
+#define FEW_ROWS 16
+/* For how many chunks a lesson lasts. */
+#define SUSPICION_CHUNKS 3
+#define IN_ORDER_CHUNKS 8
+
+typedef bool (*RowTest)(const NetRow *row);
+typedef bool (*Handler)(const Reply *reply, const PGresult *result, Error *error);
+
+/* The subject of a reply. */
+typedef struct Job
+{
+	FoldedTable *table;
+	RowList list;
+	int32 *next_same; /* when locating: for each of the table's rows, the next that is like it */
+} Job;
+
+static bool
+is_inserted(const NetRow *row)
+{
+	return row->after != NULL && (row->before == NULL || row->replaced);
+}
+
+static bool
+is_updated(const NetRow *row)
+{
+	return row->after != NULL && row->before != NULL && !row->replaced;
+}
+
+static bool
+is_deleted(const NetRow *row)
+{
+	return row->before != NULL && (row->after == NULL || row->replaced);
+}
+
+static bool
+is_expected(const NetRow *row)
+{
+	return row->before != NULL;
+}
+
+static bool
+is_new(const NetRow *row)
+{
+	return row->before == NULL;
+}
+
+static bool
+is_transient(const NetRow *row)
+{
+	return row->before == NULL && row->after == NULL;
+}
+
+static Job *
+select_rows(Writer *writer, FoldedTable *table, RowTest test)
+{
+	Job *job = arena_array(&writer->scratch, Job, 1);
+
+	job->table = table;
+	job->list.rows = arena_alloc(&writer->scratch, table->row_count * sizeof(NetRow *));
+	for (NetRow *row = table->rows; row < table->rows + table->row_count; row++)
+	{
+		if (test(row) && !fold_slot_is_ordered(table, row->slot))
+			job->list.rows[job->list.count++] = row;
+	}
+	return job;
+}
+
+/* The target was not as expected, or has refused something. Only order can tell what that means. */
+static bool
+give_up(Writer *writer, const FoldedTable *table)
+{
+	if (writer->failures++ > 0)
+		table->route->in_order = IN_ORDER_CHUNKS;
+	return writer_blame(writer, SETBACK_AGAIN, NULL);
+}
+
+static bool
+handle_failure(const Reply *reply, const Error *error)
+{
+	return error_is_refusal(error) && give_up(reply->owner, ((Job *) reply->subject)->table);
+}
+
+static bool
+expect_every_row(const Reply *reply, const PGresult *result, Error *error)
+{
+	if (result == NULL)
+		return handle_failure(reply, error);
+	return strtoll(PQcmdTuples(unconstify(PGresult *, result)), NULL, 10) == reply->number ||
+		   give_up(reply->owner, ((Job *) reply->subject)->table);
+}
+
+static bool
+expect_no_row(const Reply *reply, const PGresult *result, Error *error)
+{
+	if (result == NULL)
+		return handle_failure(reply, error);
+	return PQntuples(result) == 0 || give_up(reply->owner, ((Job *) reply->subject)->table);
+}
+
+static bool
+order_listed_rows(const Reply *reply, const PGresult *result, Error *error)
+{
+	Job *job = reply->subject;
+
+	if (result == NULL)
+		return handle_failure(reply, error);
+	for (int i = 0; i < PQntuples(result); i++)
+	{
+		fold_order_slot(job->table, job->list.rows[result_int(result, i, 0)]->slot);
+		job->table->route->suspicion = SUSPICION_CHUNKS;
+	}
+	return true;
+}
+
+/* Sends the writer's statement for all the job's rows. */
+static bool
+send_job(Writer *writer, Job *job, size_t most_bytes, Handler handler, Error *error)
+{
+	int32 sent;
+
+	for (int32 first = 0; first < job->list.count; first += sent)
+	{
+		sent = rows_send(writer->pipeline, &writer->statement, job->list, first, most_bytes,
+						 (Reply){handler, writer, job, 0}, error);
+		if (sent == 0)
+			return false;
+	}
+	return true;
+}
+
+static bool
+send_rows(Writer *writer, FoldedTable *table, RowTest test,
+		  void (*compose)(Statement *, const Route *), Handler handler, Error *error)
+{
+	Job *job = select_rows(writer, table, test);
+
+	if (job->list.count > 0)
+		compose(&writer->statement, table->route);
+	return send_job(writer, job, STATEMENT_BYTES, handler, error);
+}
+
+static Value
+keep_value(Arena *arena, const PGresult *result, int row, int column)
+{
+	return (Value){arena_strdup(arena, PQgetvalue(result, row, column)),
+				   PQgetlength(result, row, column)};
+}
+
+/* Hands the found rows out, first come first served. Those left without one meet a conflict. */
+static bool
+assign_places(const Reply *reply, const PGresult *result, Error *error)
+{
+	Writer *writer = reply->owner;
+	Job *job = reply->subject;
+	FoldedTable *table = job->table;
+
+	if (result == NULL)
+		return handle_failure(reply, error);
+	for (int i = 0; i < PQntuples(result); i++)
+	{
+		NetRow **waiting = &job->list.rows[result_int(result, i, 0)];
+		int32 next;
+
+		if (*waiting == NULL)
+			continue;
+		(*waiting)->place = keep_value(&writer->scratch, result, i, 1);
+		(*waiting)->version = keep_value(&writer->scratch, result, i, 2);
+		next = job->next_same[*waiting - table->rows];
+		*waiting = next > 0 ? &table->rows[next] : NULL;
+	}
+	for (int32 i = 0; i < job->list.count; i++)
+	{
+		if (job->list.rows[i] != NULL)
+			fold_order_slot(table, job->list.rows[i]->slot);
+	}
+	return true;
+}
+
+static bool
+locate_rows(Writer *writer, FoldedTable *table, Error *error)
+{
+	const Route *route = table->route;
+	Job *job = select_rows(writer, table, is_expected);
+	int32 *ordinals = arena_array(&writer->scratch, int32, table->slot_count); /* plus one */
+	int32 *last = arena_array(&writer->scratch, int32, job->list.count);
+	int32 *wanted = arena_array(&writer->scratch, int32, job->list.count);
+	bool *filters = arena_array(&writer->scratch, bool, route->column_count);
+	int32 distinct = 0;
+
+	/* The list keeps the first of each kind of row, and the others queue behind it. */
+	job->next_same = arena_array(&writer->scratch, int32, table->row_count);
+	for (int32 i = 0; i < job->list.count; i++)
+	{
+		NetRow *row = job->list.rows[i];
+		int32 *ordinal = &ordinals[row->slot];
+
+		if (*ordinal == 0)
+		{
+			job->list.rows[distinct++] = row;
+			*ordinal = distinct;
+		}
+		else
+			job->next_same[last[*ordinal - 1]] = (int32) (row - table->rows);
+		last[*ordinal - 1] = (int32) (row - table->rows);
+		wanted[*ordinal - 1]++;
+	}
+	job->list.count = distinct;
+	job->list.wanted = wanted;
+	for (int i = 0; i < route->column_count; i++)
+	{
+		filters[i] = true;
+		for (int32 k = 0; k < distinct && filters[i]; k++)
+			filters[i] = job->list.rows[k]->key[route->columns[i].source].length >= 0;
+	}
+	statement_locate(&writer->statement, route, filters, distinct <= FEW_ROWS);
+	return send_job(writer, job, SIZE_MAX, assign_places, error);
+}
+
+bool
+bulk_probe(Writer *writer, FoldedTable *table, bool for_conflicts, bool *sent, Error *error)
+{
+	if (table->route->match == MATCH_ROW && !table->inserts_only)
+	{
+		*sent = true;
+		return locate_rows(writer, table, error);
+	}
+	if (table->route->match != MATCH_KEY || !for_conflicts)
+		return true;
+	*sent = true;
+	table->probed = true;
+	return send_rows(writer, table, is_new, statement_find_present, order_listed_rows, error) &&
+		   send_rows(writer, table, is_expected, statement_find_amiss, order_listed_rows, error);
+}
+
+static bool
+lack_the_same(const Route *route, const Value *a, const Value *b)
+{
+	for (int i = 0; i < route->column_count; i++)
+	{
+		int source = route->columns[i].source;
+
+		if ((a[source].length == VALUE_ABSENT) != (b[source].length == VALUE_ABSENT))
+			return false;
+	}
+	return true;
+}
+
+/* One statement for each set of values that rows lack. */
+static bool
+update_rows(Writer *writer, FoldedTable *table, Error *error)
+{
+	RowList rest = select_rows(writer, table, is_updated)->list;
+
+	while (rest.count > 0)
+	{
+		Job *job = arena_array(&writer->scratch, Job, 1);
+		const Value *sample = rest.rows[0]->after;
+
+		*job = (Job){.table = table, .list.rows = rest.rows};
+		for (int32 i = 0; i < rest.count; i++)
+		{
+			NetRow *row = rest.rows[i];
+
+			if (!lack_the_same(table->route, sample, row->after))
+				continue;
+			rest.rows[i] = rest.rows[job->list.count];
+			rest.rows[job->list.count++] = row;
+		}
+		rest.rows += job->list.count;
+		rest.count -= job->list.count;
+		statement_update_all(&writer->statement, table->route, sample);
+		if (!send_job(writer, job, STATEMENT_BYTES, expect_every_row, error))
+			return false;
+	}
+	return true;
+}
+
+static bool
+insert_rows(Writer *writer, FoldedTable *table, Error *error)
+{
+	Job *job = select_rows(writer, table, is_inserted);
+
+	if (job->list.count == 0)
+		return true;
+	if (job->list.count >= COPY_LEAST_ROWS + COPY_ROUND_TRIPS * writer->target->round_trip)
+	{
+		statement_copy(&writer->statement, table->route);
+		if (writer->statement.argument_count > 0)
+			return pipeline_drain(writer->pipeline, error) &&
+				   (rows_copy(writer->target, &writer->statement, job->list, error) ||
+					(error_is_refusal(error) && give_up(writer, table)));
+	}
+	statement_insert_all(&writer->statement, table->route);
+	return send_job(writer, job, STATEMENT_BYTES, expect_every_row, error);
+}
+
+/* Deletes come first and inserts last, which frees unique values before they are taken again. */
+bool
+bulk_write(Writer *writer, FoldedTable *table, Error *error)
+{
+	if (table->route->match == MATCH_KEY && !table->probed && !table->inserts_only &&
+		!send_rows(writer, table, is_transient, statement_find_present, expect_no_row, error))
+		return false;
+	return (table->inserts_only ||
+			(send_rows(writer, table, is_deleted, statement_delete_all, expect_every_row, error) &&
+			 update_rows(writer, table, error))) &&
+		   insert_rows(writer, table, error);
+}

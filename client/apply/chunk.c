@@ -1,0 +1,289 @@
+/*
+ * One attempt at a chunk, and what to do when it fails.
+ */
+#include "postgres_fe.h"
+
+#include "apply/chunk.h"
+#include "apply/refill.h"
+#include "base/log.h"
+#include "base/text.h"
+
+/* After a refusal others are likely, and each has its chunk written again. */
+#define LIMIT_AFTER_REFUSAL 32
+/* Descriptions older than this are read again before a change is held to be at fault. */
+#define TRUSTED_MICROS MICROS_PER_SECOND
+#define LONGEST_KEY 300
+
+static const Transaction *
+transaction_of(const Applier *applier, const Item *item)
+{
+	return &applier->batch->transactions[item->change->transaction];
+}
+
+static bool
+name_transaction(const Transaction *transaction, Error *error)
+{
+	LsnText lsn = lsn_format(transaction->lsn);
+
+	error->code = EXIT_STOPPED;
+	error->lsn = transaction->lsn;
+	error_detail(error, "Source transaction %u, at LSN %s. Nothing of it has been applied.",
+				 transaction->xid, lsn.text);
+	return error_hint(error, "%s%s\"walferry skip --lsn %s\" passes over the whole transaction.",
+					  error->hint, error->hint[0] != '\0' ? "\n" : "", lsn.text);
+}
+
+static bool
+stop_at(const Applier *applier, const Item *item, Error *error)
+{
+	const Change *change = item->change;
+	json_t *key = journal_key(item);
+	char *text = json_is_object(key) ? json_dumps(key, 0) : NULL;
+
+	error_wrap(error, "could not apply the %s of %s.%s", change_op_name(change->op),
+			   change->relation->table.schema, change->relation->table.name);
+	if (text != NULL)
+		error_detail(error, "Key: %.*s%s", text_clip(text, LONGEST_KEY), text,
+					 strlen(text) > LONGEST_KEY ? "..." : "");
+	free(text);
+	json_decref(key);
+	return name_transaction(transaction_of(applier, item), error);
+}
+
+static bool
+write_records(Applier *applier, const Chunk *chunk, Error *error)
+{
+	const ApplyOptions *options = applier->options;
+	const Transaction *transaction = &applier->batch->transactions[chunk->first_transaction];
+	const Discard *discard = applier->items[chunk->from].discard;
+	Writer *writer = &applier->writer;
+
+	if (!pipeline_drain(applier->pipeline, error))
+		return false;
+	if (discard != NULL)
+	{
+		journal_add(&writer->journal, (JournalEntry){.kind = discard->kind,
+													 .resolution = discard->resolution,
+													 .transaction = transaction,
+													 .sqlstate = discard->sqlstate,
+													 .message = "a schema change was passed over"});
+		return journal_send(&writer->journal, applier->pipeline, options->name, error);
+	}
+	applier->saw_records = true;
+	if (!conn_run_script(writer->target, "SET LOCAL enable_seqscan = on", error) ||
+		!options->handle_records(options->context, writer->target, transaction,
+								 &applier->batch->changes[chunk->from], chunk->to - chunk->from, error))
+		return (error->code == EXIT_STOPPED || error_is_refusal(error)) &&
+			   name_transaction(transaction, error);
+	router_reset(&applier->router);
+	return pipeline_send(applier->pipeline, "SET LOCAL enable_seqscan = off", NO_PARAMS, NO_REPLY,
+						 error);
+}
+
+/* Begins the target transaction, or within one sets the savepoint, and writes the chunk. */
+static bool
+write_chunk(Applier *applier, const Chunk *chunk, Error *error)
+{
+	const Transaction *last = &applier->batch->transactions[chunk->last_transaction];
+	Writer *writer = &applier->writer;
+	Item *items = applier->items + chunk->from;
+	int32 count = chunk->to - chunk->from;
+	Lsn position = last->end != LSN_NONE ? last->end : last->lsn;
+
+	arena_reset(&writer->scratch);
+	writer->setback = SETBACK_FAILURE;
+	writer->closes = chunk->closes;
+	if (applier->ledger.open
+			? !pipeline_send(applier->pipeline, "SAVEPOINT chunk", NO_PARAMS, NO_REPLY, error)
+			: !ledger_begin(&applier->ledger, position, last->time, false, error))
+		return false;
+	if (chunk->kind == CHUNK_RECORDS)
+		return write_records(applier, chunk, error);
+	if (chunk->kind == CHUNK_TRUNCATE)
+		return writer_truncate(writer, items, count, error);
+	return writer_write_rows(writer, items, count, chunk->last_transaction > chunk->first_transaction,
+							 error);
+}
+
+static void
+count_rows(const Applier *applier, const Chunk *chunk)
+{
+	int64 total = 0;
+
+	for (const Item *item = applier->items + chunk->from; item < applier->items + chunk->to; item++)
+	{
+		Counter *rows;
+
+		if (item->route == NULL || item->discard != NULL)
+			continue;
+		/* Only this thread writes them, so no locked instruction is needed. */
+		rows = &item->route->stats->rows[item->change->op];
+		atomic_store_explicit(rows, *rows + 1, memory_order_relaxed);
+		total++;
+	}
+	stats.changes += total;
+}
+
+static bool
+advance(Applier *applier, const Chunk *chunk, Error *error)
+{
+	const Transaction *last = &applier->batch->transactions[chunk->last_transaction];
+
+	applier->next_change = chunk->to;
+	applier->next_transaction = chunk->last_transaction + (chunk->to == last->first + last->count);
+	applier->writer.failures = 0;
+	if (chunk->to - chunk->from >= applier->limit / 2)
+		applier->limit = applier->limit < PG_INT32_MAX / 2 ? applier->limit * 2 : PG_INT32_MAX;
+	if (!chunk->closes)
+		return true;
+	applier->reached = Max(applier->reached, last->end);
+	stats.lag_micros = Max(clock_wall() - last->time, 0);
+	if (!applier->ledger.open)
+		return true;
+	stats.transactions += chunk->last_transaction - chunk->first_transaction + 1;
+	return ledger_commit(&applier->ledger, last->end, error);
+}
+
+static bool
+discard_transaction(Applier *applier, const Item *culprit, const Discard *discard, Error *error)
+{
+	const Transaction *transaction = transaction_of(applier, culprit);
+
+	if (applier->ledger.open && !ledger_rollback(&applier->ledger, error))
+		return false;
+	if (!transaction->continued && transaction->end != LSN_NONE)
+	{
+		applier->next_change = transaction->first;
+		applier->discarded_transaction = culprit->change->transaction;
+		applier->discard = discard;
+		router_reset(&applier->router);
+		return true;
+	}
+	/* The log needs all its changes, and they are not all in memory. */
+	if (!ledger_add_skip(&applier->ledger, transaction->lsn, discard, error))
+		return false;
+	error_set(error, "reading the transaction at LSN %s again, to discard it",
+			  lsn_format(transaction->lsn).text);
+	error->retry = true;
+	return false;
+}
+
+static bool
+settle_refusal(Applier *applier, Item *culprit, Error *error)
+{
+	OnError on_error = culprit->route->config.on_error;
+	Discard *discard;
+
+	if (on_error == ON_ERROR_STOP || !(error_is(error, "22") || error_is(error, "23")))
+	{
+		error_hint(error, "Mend the target%s, and run again.",
+				   error_is(error, "22") || error_is(error, "23") ? " or set on-error in the config" : "");
+		return stop_at(applier, culprit, error);
+	}
+	discard = arena_array(&applier->arena, Discard, 1);
+	*discard = (Discard){CONFLICT_REFUSED, on_error_name(on_error),
+						 arena_strdup(&applier->arena, error->sqlstate),
+						 arena_strdup(&applier->arena, error->message)};
+	log_debug("discarding at LSN %s: %s", lsn_format(transaction_of(applier, culprit)->lsn).text,
+			  error->message);
+	if (on_error == ON_ERROR_DISCARD_TRANSACTION)
+		return discard_transaction(applier, culprit, discard, error);
+	culprit->refusal = discard;
+	return true;
+}
+
+/*
+ * A change is held to be at fault only when it fails as the first transaction of its chunk, for the
+ * second time, with all before it in order and under a fresh description of its table. So earlier
+ * transactions are committed, and neither folding nor a race with another writer is to blame.
+ */
+static bool
+settle_culprit(Applier *applier, const Chunk *chunk, Error *error)
+{
+	Writer *writer = &applier->writer;
+	Item *culprit = writer->culprit;
+	int32 start = transaction_of(applier, culprit)->first;
+
+	if (start > chunk->from)
+	{
+		applier->limit = start - chunk->from;
+		return true;
+	}
+	if (!culprit->suspect)
+	{
+		culprit->suspect = true;
+		applier->limit = Min(applier->limit, (int32) (culprit - applier->items) - chunk->from +
+												 LIMIT_AFTER_REFUSAL);
+		writer->failures = FAILURES_BEFORE_ORDER;
+		if (clock_steady() - applier->router.since > TRUSTED_MICROS)
+			router_reset(&applier->router);
+		return true;
+	}
+	if (writer->setback == SETBACK_REFUSED)
+		return settle_refusal(applier, culprit, error);
+	return stop_at(applier, culprit, error);
+}
+
+static bool
+settle_refill(Applier *applier, const Chunk *chunk, Error *error)
+{
+	Item *culprit = applier->writer.culprit;
+
+	applier->limit = Min(applier->limit, Max((int32) (culprit - applier->items) - chunk->from, 0) +
+											 LIMIT_AFTER_REFUSAL);
+	if (refill_item(culprit, applier->options->source, &applier->source, &applier->arena, error))
+		return true;
+	return error->code == EXIT_STOPPED && settle_culprit(applier, chunk, error);
+}
+
+static bool
+recover(Applier *applier, const Chunk *chunk, bool under_savepoint, Error *error)
+{
+	Writer *writer = &applier->writer;
+	Error failure = *error;
+
+	if (writer->setback == SETBACK_FAILURE && !applier->ledger.outdated)
+		return false;
+	journal_reset(&writer->journal);
+	if (under_savepoint ? !conn_run_script(writer->target, "ROLLBACK TO chunk; RELEASE chunk", error)
+						: !ledger_rollback(&applier->ledger, error))
+		return false;
+	*error = failure;
+	if (applier->ledger.outdated || writer->setback == SETBACK_AGAIN)
+		return true;
+	if (writer->setback == SETBACK_TOO_LONG)
+	{
+		const Transaction *first = &applier->batch->transactions[chunk->first_transaction];
+		int64 share = (int64) (chunk->to - chunk->from) * (MOST_ORDERED / 2) / writer->ordered_count;
+
+		applier->limit = (int32) Max(share, Max(first->count, 1));
+		return true;
+	}
+	if (writer->setback == SETBACK_REFILL)
+		return settle_refill(applier, chunk, error);
+	return settle_culprit(applier, chunk, error);
+}
+
+bool
+chunk_apply_next(Applier *applier, Lsn bound, Error *error)
+{
+	Chunk chunk = chunk_plan(applier, bound);
+	bool under_savepoint = applier->ledger.open;
+	int64 start = clock_steady();
+	int32 routed;
+
+	if (!chunk_route(applier, &chunk, &routed, error))
+		return false;
+	if (routed > 0)
+	{
+		if (!write_chunk(applier, &chunk, error))
+			return recover(applier, &chunk, under_savepoint, error);
+		if (under_savepoint &&
+			!pipeline_send(applier->pipeline, "RELEASE chunk", NO_PARAMS, NO_REPLY, error))
+			return false;
+		journal_keep(&applier->writer.journal);
+		count_rows(applier, &chunk);
+		stats_count_batch(clock_steady() - start);
+	}
+	return advance(applier, &chunk, error);
+}

@@ -1,0 +1,70 @@
+/*
+ * Applying a batch in chunks.
+ *
+ * A chunk is what is written, and on a setback rolled back, as one. It is either whole source
+ * transactions, which become one target transaction, or a part of one transaction, under a
+ * savepoint: because the transaction outgrows the batch, or has a TRUNCATE or a record in it.
+ */
+#ifndef APPLY_CHUNK_H
+#define APPLY_CHUNK_H
+
+#include "apply/ledger.h"
+#include "apply/router.h"
+#include "apply/writer.h"
+
+typedef enum ChunkKind
+{
+	CHUNK_ROWS,
+	CHUNK_TRUNCATE,
+	CHUNK_RECORDS
+} ChunkKind;
+
+typedef struct Chunk
+{
+	ChunkKind kind;
+	int32 first_transaction;
+	int32 last_transaction;
+	int32 from; /* indexes of changes */
+	int32 to;
+	bool closes; /* it ends with a commit */
+} Chunk;
+
+typedef struct Applier
+{
+	const ApplyOptions *options;
+	Pipeline *pipeline;
+	Ledger ledger;
+	Router router;
+	Writer writer;
+	Conn *source; /* once a refill has needed it */
+
+	Lsn reached;	  /* all up to here is applied or passed over; it may not be stored yet */
+	bool echo;		  /* the current transaction came from walferry, and is passed over */
+	bool saw_records; /* since the ledger was loaded */
+
+	/* The batch in hand. */
+	Batch *batch;
+	Arena arena;
+	Item *items;
+	int32 item_capacity;
+	int32 next_transaction;
+	int32 next_change;
+	int32 limit; /* on the changes in a chunk: lowered after a setback, and raised again */
+	int32 discarded_transaction; /* by on-error, with this reason; or -1 */
+	const Discard *discard;
+} Applier;
+
+extern void chunk_start_batch(Applier *applier, Batch *batch);
+
+/* The next chunk, which holds no transaction that commits after "bound". */
+extern Chunk chunk_plan(const Applier *applier, Lsn bound);
+/* Decides for each of its changes whether it is applied, and by which route. */
+extern bool chunk_route(Applier *applier, const Chunk *chunk, int32 *routed, Error *error);
+
+/*
+ * Tries the next chunk. After a setback that it can overcome it returns true without having
+ * advanced, and the ledger may be outdated.
+ */
+extern bool chunk_apply_next(Applier *applier, Lsn bound, Error *error);
+
+#endif

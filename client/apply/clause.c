@@ -1,0 +1,146 @@
+#include "postgres_fe.h"
+
+#include "apply/clause.h"
+
+void
+statement_free(Statement *statement)
+{
+	if (statement->sql.data != NULL)
+		pfree(statement->sql.data);
+}
+
+void
+clause_start(Statement *statement, const Route *route, bool set_based)
+{
+	if (statement->sql.data == NULL)
+		initStringInfo(&statement->sql);
+	resetStringInfo(&statement->sql);
+	for (int i = 0; i < statement->argument_count; i++)
+		statement->numbers[statement->arguments[i].image][statement->arguments[i].source] = 0;
+	statement->argument_count = 0;
+	statement->route = route;
+	statement->set_based = set_based;
+}
+
+void
+clause_separate(Statement *statement, const char **separator, const char *next)
+{
+	appendStringInfoString(&statement->sql, *separator);
+	*separator = next;
+}
+
+void
+clause_table(Statement *statement)
+{
+	clause_add(statement, "%s%s t", statement->route->table->only, statement->route->table->quoted);
+}
+
+void
+clause_text(Statement *statement, Image image, const RouteColumn *column)
+{
+	int source = column != NULL ? column->source : 0;
+	int16 *number = &statement->numbers[image][source];
+
+	if (*number == 0)
+	{
+		statement->arguments[statement->argument_count++] = (Argument){image, source};
+		*number = (int16) statement->argument_count;
+	}
+	clause_add(statement, statement->set_based ? "v.a%d" : "$%d::text", *number);
+}
+
+void
+clause_value(Statement *statement, Image image, const RouteColumn *column)
+{
+	clause_text(statement, image, column);
+	clause_add(statement, "::%s", column->target->cast);
+}
+
+void
+clause_stored(Statement *statement, Image image, const RouteColumn *column)
+{
+	clause_text(statement, image, column);
+	clause_add(statement, "::%s", column->target->stored);
+}
+
+/* The cast is for a domain over an enum, which has no operators of its own. */
+void
+clause_compare(Statement *statement, const RouteColumn *column, const char *operator_name,
+			   Image image)
+{
+	const TableColumn *target = column->target;
+
+	clause_add(statement, "t.%s::%s OPERATOR(%s.%s) ", target->quoted, target->cast,
+			   target->operators, operator_name);
+	clause_stored(statement, image, column);
+}
+
+/* IS NULL would also hold for a composite value whose fields are all null. */
+void
+clause_same(Statement *statement, const RouteColumn *column, Image image)
+{
+	if (column->target->operators == NULL)
+	{
+		clause_add(statement, "(ROW(t.%s)::text = ROW(", column->target->quoted);
+		clause_stored(statement, image, column);
+		clause_add(statement, ")::text)");
+		return;
+	}
+	clause_add(statement, "coalesce(");
+	clause_compare(statement, column, "=", image);
+	clause_add(statement, ", num_nulls(t.%s, ", column->target->quoted);
+	clause_text(statement, image, column);
+	clause_add(statement, ") = 2)");
+}
+
+void
+clause_row_text(Statement *statement, bool of_key)
+{
+	const char *separator = "";
+
+	clause_add(statement, "ROW(");
+	foreach_column(column, statement->route)
+	{
+		if (!column->matched)
+			continue;
+		clause_separate(statement, &separator, ", ");
+		if (of_key)
+			clause_stored(statement, IMAGE_KEY, column);
+		else
+			clause_add(statement, "t.%s", column->target->quoted);
+	}
+	clause_add(statement, ")::text");
+}
+
+void
+clause_insert_columns(Statement *statement)
+{
+	const char *separator = " (";
+
+	foreach_column(column, statement->route)
+	{
+		if (column->target->generated)
+			continue;
+		clause_separate(statement, &separator, ", ");
+		clause_add(statement, "%s", column->target->quoted);
+	}
+	if (separator[0] == ',')
+		clause_add(statement, ")");
+}
+
+void
+clause_insert(Statement *statement)
+{
+	const char *separator = "";
+
+	clause_add(statement, "INSERT INTO %s", statement->route->table->quoted);
+	clause_insert_columns(statement);
+	clause_add(statement, " OVERRIDING SYSTEM VALUE SELECT ");
+	foreach_column(column, statement->route)
+	{
+		if (column->target->generated)
+			continue;
+		clause_separate(statement, &separator, ", ");
+		clause_value(statement, IMAGE_AFTER, column);
+	}
+}

@@ -1,0 +1,348 @@
+#include "postgres_fe.h"
+
+#include "common/hashfn.h"
+#include "port/pg_bitutils.h"
+
+#include "apply/fold.h"
+#include "base/hash.h"
+
+#define NONE (-1)
+
+typedef struct Slot
+{
+	const Value *row; /* one that has its matched values */
+	uint32 hash;
+	int32 leader; /* slots that an update connects are ordered together; a union-find forest */
+	int32 top;	  /* the net row that now has these values; without a key, a stack of them */
+	bool ordered;
+} Slot;
+
+static int32
+leader_of(FoldedTable *table, int32 slot)
+{
+	Slot *slots = table->slots;
+
+	while (slots[slot].leader != slot)
+		slot = slots[slot].leader = slots[slots[slot].leader].leader;
+	return slot;
+}
+
+void
+fold_order_slot(FoldedTable *table, int32 slot)
+{
+	/* Where equal keys can be spelled differently, any other slot may be the same row. */
+	if (!table->route->exact)
+		table->ordered = true;
+	table->slots[leader_of(table, slot)].ordered = true;
+}
+
+bool
+fold_slot_is_ordered(FoldedTable *table, int32 slot)
+{
+	return table->ordered || table->slots[leader_of(table, slot)].ordered;
+}
+
+bool
+fold_item_is_ordered(const Item *item)
+{
+	return fold_slot_is_ordered(item->route->workspace, item->slot);
+}
+
+static void
+connect_slots(FoldedTable *table, int32 a, int32 b)
+{
+	a = leader_of(table, a);
+	b = leader_of(table, b);
+	table->slots[a].ordered |= table->slots[b].ordered;
+	table->slots[b].leader = a;
+}
+
+static int32
+add_slot(FoldedTable *table, const Value *row, uint32 hash)
+{
+	int32 slot = table->slot_count++;
+
+	table->slots[slot] = (Slot){.row = row, .hash = hash, .leader = slot, .top = NONE};
+	return slot;
+}
+
+static inline bool
+same_match(const Route *route, const Value *a, const Value *b)
+{
+	for (int i = 0; i < route->matched_count; i++)
+	{
+		if (!value_equal(a[route->matched[i]], b[route->matched[i]]))
+			return false;
+	}
+	return true;
+}
+
+static int32
+find_slot(FoldedTable *table, const Value *row)
+{
+	const Route *route = table->route;
+	uint32 hash = 0;
+	uint32 at;
+
+	for (int i = 0; i < route->matched_count; i++)
+	{
+		Value value = row[route->matched[i]];
+
+		hash = hash_combine(
+			hash, value.length > 0 ? hash_bytes((const unsigned char *) value.text, value.length)
+								   : (uint32) value.length);
+	}
+	for (at = hash & table->bucket_mask; table->buckets[at] != NONE; at = (at + 1) & table->bucket_mask)
+	{
+		const Slot *slot = &table->slots[table->buckets[at]];
+
+		if (slot->hash == hash && same_match(route, slot->row, row))
+			return table->buckets[at];
+	}
+	return table->buckets[at] = add_slot(table, row, hash);
+}
+
+static NetRow *
+add_row(FoldedTable *table, int32 slot, const Value *before)
+{
+	NetRow *row = &table->rows[table->row_count++];
+
+	*row = (NetRow){.before = before, .slot = slot, .key = table->slots[slot].row};
+	return row;
+}
+
+/* Whether the change has all that a set-based statement needs. */
+static inline bool
+is_plain(const Route *route, const Change *change)
+{
+	const Value *key = change_key_row(change);
+
+	for (int i = 0; i < route->matched_count; i++)
+	{
+		int32 length = key[route->matched[i]].length;
+
+		if (length == VALUE_ABSENT || (length == VALUE_NULL && route->match == MATCH_KEY))
+			return false;
+	}
+	if (change->op == CHANGE_INSERT)
+		return route_is_complete(route, change->new_row);
+	if (route->compares || route->match == MATCH_ROW)
+		return change->old_row != NULL && route_is_complete(route, change->old_row);
+	return route->match != MATCH_NONE;
+}
+
+/* Whether the change finds the compared values that the changes before it have left. */
+static bool
+follows_on(const Route *route, const NetRow *row, const Change *change)
+{
+	for (int i = 0; i < route->column_count; i++)
+	{
+		const RouteColumn *column = &route->columns[i];
+		Value left = row->after[column->source];
+
+		if (column->on_update == COMPARED_NEVER && !column->on_delete)
+			continue;
+		if (left.length == VALUE_ABSENT)
+			left = row->before[column->source];
+		if (!value_equal(left, change->old_row[column->source]))
+			return false;
+	}
+	return true;
+}
+
+/* False if the change cannot be folded into its slot. */
+static bool
+fold_keyed(Arena *arena, FoldedTable *table, const Change *change, int32 slot)
+{
+	const Route *route = table->route;
+	bool inserts = change->op == CHANGE_INSERT;
+	NetRow *row;
+
+	if (change->op == CHANGE_UPDATE && change->old_row != NULL)
+	{
+		const Value *moved = route_carry_forward(route, arena, change->new_row, change->old_row);
+
+		if (!same_match(route, moved, change->old_row))
+		{
+			fold_order_slot(table, find_slot(table, moved));
+			return false;
+		}
+	}
+	if (!is_plain(route, change) || table->slots[slot].ordered)
+		return false;
+	if (table->slots[slot].top == NONE)
+	{
+		table->slots[slot].top = table->row_count;
+		row = add_row(table, slot, inserts ? NULL : change_key_row(change));
+	}
+	else
+	{
+		row = &table->rows[table->slots[slot].top];
+		/* The target could refuse a version that folding would hide from it. */
+		if (inserts != (row->after == NULL) || route->discards ||
+			(route->compares && !inserts && !follows_on(route, row, change)))
+			return false;
+		row->replaced |= inserts && row->before != NULL;
+	}
+	row->after =
+		change->op == CHANGE_DELETE ? NULL : route_carry_forward(route, arena, change->new_row, row->after);
+	return true;
+}
+
+/* A change takes a row with its old text from the fold if there is one, else from the target. */
+static bool
+fold_keyless(Arena *arena, FoldedTable *table, const Change *change, int32 slot)
+{
+	const Route *route = table->route;
+	int32 index = table->slots[slot].top;
+	bool plain = is_plain(route, change);
+	NetRow *row;
+
+	if (change->op != CHANGE_INSERT && index != NONE)
+	{
+		table->slots[slot].top = table->below[index];
+		plain &= !route->discards;
+	}
+	else
+	{
+		index = table->row_count;
+		add_row(table, slot, change->old_row);
+	}
+	row = &table->rows[index];
+	row->after = NULL;
+	if (change->op != CHANGE_DELETE)
+	{
+		int32 now = slot;
+
+		row->after = route_carry_forward(route, arena, change->new_row, change->old_row);
+		if (change->op == CHANGE_UPDATE)
+		{
+			now = find_slot(table, row->after);
+			connect_slots(table, slot, now);
+		}
+		table->below[index] = table->slots[now].top;
+		table->slots[now].top = index;
+	}
+	return plain;
+}
+
+static void
+fold_item(Arena *arena, FoldedTable *table, Item *item)
+{
+	const Change *change = item->change;
+	bool folded;
+
+	if (table->inserts_only)
+	{
+		/* Two inserts of one key need no look-up here: the target's index refuses the second. */
+		item->slot = add_slot(table, change->new_row, 0);
+		add_row(table, item->slot, NULL)->after = change->new_row;
+		folded = is_plain(table->route, change);
+	}
+	else
+	{
+		item->slot = find_slot(table, change_key_row(change));
+		folded = table->route->match == MATCH_KEY ? fold_keyed(arena, table, change, item->slot)
+												  : fold_keyless(arena, table, change, item->slot);
+	}
+	if (!folded)
+		fold_order_slot(table, item->slot);
+}
+
+static void
+allocate_table(Arena *arena, FoldedTable *table)
+{
+	size_t changes = table->change_count;
+	size_t slots = table->inserts_only ? changes : 2 * changes;
+	size_t buckets = pg_nextpower2_32(slots + changes / 2 + 1);
+
+	table->rows = arena_alloc(arena, changes * sizeof(NetRow));
+	table->slots = arena_alloc(arena, slots * sizeof(Slot));
+	if (table->inserts_only)
+		return;
+	table->below = arena_alloc(arena, changes * sizeof(int32));
+	table->buckets =
+		memset(arena_alloc(arena, buckets * sizeof(int32)), NONE, buckets * sizeof(int32));
+	table->bucket_mask = buckets - 1;
+}
+
+static inline bool
+is_applied(const Item *item)
+{
+	return item->route != NULL && item->discard == NULL;
+}
+
+static FoldedTable *
+list_tables(Arena *arena, Item *items, int32 count)
+{
+	FoldedTable *tables = NULL;
+	FoldedTable **end = &tables;
+
+	for (Item *item = items; item < items + count; item++)
+	{
+		if (item->route != NULL)
+			item->route->workspace = NULL;
+	}
+	for (Item *item = items; item < items + count; item++)
+	{
+		FoldedTable *table;
+
+		if (!is_applied(item))
+			continue;
+		table = item->route->workspace;
+		if (table == NULL)
+		{
+			item->route->workspace = *end = table = arena_array(arena, FoldedTable, 1);
+			end = &table->next;
+			table->route = item->route;
+			table->inserts_only = true;
+		}
+		table->change_count++;
+		table->inserts_only &= item->change->op == CHANGE_INSERT;
+	}
+	return tables;
+}
+
+/* Two routes to one table could touch the same rows, and a trigger can look at any table. */
+static void
+order_entangled(FoldedTable *tables)
+{
+	Hash *by_target = hash_create();
+	bool triggers = false;
+
+	for (FoldedTable *table = tables; table != NULL; table = table->next)
+	{
+		const Route *route = table->route;
+		void **first = hash_put(by_target, &route->table->oid, sizeof(Oid));
+
+		table->ordered = !route->foldable || route->in_order > 0 ||
+						 (route->match == MATCH_NONE && !table->inserts_only);
+		triggers |= route->table->replica_triggers;
+		if (*first == NULL)
+			*first = table;
+		else
+			table->ordered = ((FoldedTable *) *first)->ordered = true;
+	}
+	for (FoldedTable *table = tables; table != NULL; table = table->next)
+		table->ordered |= triggers;
+	hash_free(by_target, NULL);
+}
+
+FoldedTable *
+fold_items(Arena *arena, Item *items, int32 count)
+{
+	FoldedTable *tables = list_tables(arena, items, count);
+
+	order_entangled(tables);
+	for (FoldedTable *table = tables; table != NULL; table = table->next)
+	{
+		if (!table->ordered)
+			allocate_table(arena, table);
+	}
+	for (Item *item = items; item < items + count; item++)
+	{
+		if (is_applied(item) && !((FoldedTable *) item->route->workspace)->ordered)
+			fold_item(arena, item->route->workspace, item);
+	}
+	return tables;
+}

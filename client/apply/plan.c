@@ -1,0 +1,155 @@
+/*
+ * Cutting a batch into chunks, and choosing which changes are applied.
+ */
+#include "postgres_fe.h"
+
+#include "apply/chunk.h"
+#include "state/state.h"
+
+#define RECORD_TABLE_PREFIX "ddl_"
+#define ROUTE_CACHE_SIZE 64
+
+void
+chunk_start_batch(Applier *applier, Batch *batch)
+{
+	if (batch->change_count > applier->item_capacity)
+	{
+		pg_free(applier->items);
+		applier->item_capacity = batch->change_capacity;
+		applier->items = pg_malloc(applier->item_capacity * sizeof(Item));
+	}
+	for (int32 i = 0; i < batch->change_count; i++)
+		applier->items[i] = (Item){.change = &batch->changes[i]};
+	arena_reset(&applier->arena);
+	applier->batch = batch;
+	applier->writer.transactions = batch->transactions;
+	applier->next_transaction = applier->next_change = 0;
+	applier->discarded_transaction = -1;
+}
+
+static inline bool
+is_in_schema(const Relation *relation, const char *schema)
+{
+	return relation->table.schema[0] == schema[0] && strcmp(relation->table.schema, schema) == 0;
+}
+
+static inline ChunkKind
+kind_of(const Change *change)
+{
+	if (change->op == CHANGE_TRUNCATE)
+		return CHUNK_TRUNCATE;
+	if (change->op == CHANGE_INSERT && is_in_schema(change->relation, EXTENSION_SCHEMA) &&
+		strncmp(change->relation->table.name, RECORD_TABLE_PREFIX, strlen(RECORD_TABLE_PREFIX)) == 0)
+		return CHUNK_RECORDS;
+	return CHUNK_ROWS;
+}
+
+/* Where the run of changes of this kind ends. */
+static int32
+end_of_run(const Batch *batch, ChunkKind kind, int32 from, int32 end)
+{
+	while (from < end && kind_of(&batch->changes[from]) == kind)
+		from++;
+	return from;
+}
+
+Chunk
+chunk_plan(const Applier *applier, Lsn bound)
+{
+	const Batch *batch = applier->batch;
+	const Transaction *first = &batch->transactions[applier->next_transaction];
+	int32 end = first->first + first->count;
+	int32 most = Min(applier->limit, applier->options->batch_rows);
+	Chunk chunk = {.first_transaction = applier->next_transaction,
+				   .last_transaction = applier->next_transaction,
+				   .from = applier->next_change};
+
+	chunk.kind = chunk.from < end ? kind_of(&batch->changes[chunk.from]) : CHUNK_ROWS;
+	chunk.to = end_of_run(batch, chunk.kind, chunk.from,
+						  chunk.kind == CHUNK_ROWS && end - chunk.from > applier->limit
+							  ? chunk.from + applier->limit
+							  : end);
+	chunk.closes = chunk.to == end && first->end != LSN_NONE;
+	if (!chunk.closes || chunk.kind != CHUNK_ROWS || first->continued || chunk.from != first->first)
+		return chunk;
+
+	for (const Transaction *next = first + 1; next < batch->transactions + batch->transaction_count;
+		 next++)
+	{
+		end = next->first + next->count;
+		if (next->end == LSN_NONE || next->lsn > bound || chunk.to - chunk.from >= most ||
+			end - chunk.from > applier->limit || end_of_run(batch, CHUNK_ROWS, next->first, end) != end)
+			break;
+		chunk.last_transaction++;
+		chunk.to = end;
+	}
+	return chunk;
+}
+
+/* Gives each change of a transaction that is not passed over the route of its relation. */
+static bool
+find_routes(Applier *applier, const Chunk *chunk, Error *error)
+{
+	const Batch *batch = applier->batch;
+	Route *cache[ROUTE_CACHE_SIZE] = {0};
+	Route **added = NULL;
+	int added_count = 0;
+	bool ok;
+
+	for (int32 i = chunk->from; i < chunk->to; i++)
+	{
+		Item *item = &applier->items[i];
+		Relation *relation = item->change->relation;
+		const Transaction *transaction = &batch->transactions[item->change->transaction];
+		Route **cached = &cache[relation->oid % ROUTE_CACHE_SIZE];
+		bool is_new = false;
+
+		if (i == transaction->first && !transaction->continued)
+			applier->echo = applier->options->two_way && is_in_schema(relation, STATE_SCHEMA);
+		item->route = NULL;
+		if (applier->echo || transaction->lsn <= applier->reached)
+			continue;
+		if (*cached == NULL || (*cached)->relation != relation)
+		{
+			if (mapping_schema_reserved(relation->table.schema))
+				continue;
+			*cached = router_find(&applier->router, relation, &is_new);
+		}
+		if (is_new && added == NULL)
+			added = pg_malloc(batch->relation_count * sizeof(Route *));
+		if (is_new)
+			added[added_count++] = *cached;
+		item->route = *cached;
+	}
+
+	/* A TRUNCATE also names partitioned tables, which are not tracked. */
+	ok = added_count == 0 ||
+		 router_complete(&applier->router, added, added_count, chunk->kind == CHUNK_ROWS, error);
+	pg_free(added);
+	return ok;
+}
+
+bool
+chunk_route(Applier *applier, const Chunk *chunk, int32 *routed, Error *error)
+{
+	*routed = 0;
+	if (!find_routes(applier, chunk, error))
+		return false;
+	for (Item *item = applier->items + chunk->from; item < applier->items + chunk->to; item++)
+	{
+		int32 index = item->change->transaction;
+		const Transaction *transaction = &applier->batch->transactions[index];
+		const Discard *whole = index == applier->discarded_transaction
+								   ? applier->discard
+								   : ledger_skip(&applier->ledger, transaction->lsn);
+
+		if (item->route != NULL && (!item->route->taken || transaction->lsn <= item->route->copy_lsn))
+			item->route = NULL;
+		item->discard = whole != NULL ? whole : item->refusal;
+		*routed += item->route != NULL;
+		if (chunk->kind == CHUNK_RECORDS)
+			*routed += !applier->echo && transaction->lsn > applier->reached &&
+					   applier->options->handle_records != NULL;
+	}
+	return true;
+}

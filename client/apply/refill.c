@@ -1,0 +1,104 @@
+#include "postgres_fe.h"
+
+#include "apply/refill.h"
+
+static bool
+unobtainable(const char *reason, Error *error)
+{
+	error_set_code(error, EXIT_STOPPED,
+				   "conflict update-missing, and the row cannot be inserted without its unchanged values");
+	error_detail(error, "%s", reason);
+	return error_hint(error, "\"walferry resync\" the table, or give update-missing another rule, "
+							 "and run again.");
+}
+
+/* Selects the values that the row lacks by its key, which goes into "words". False if it cannot. */
+static bool
+compose_query(StringInfo sql, const Route *route, const Table *table, const Value *row,
+			  const char **words, int *count)
+{
+	const char *separator = "SELECT ";
+
+	for (int i = 0; i < route->column_count; i++)
+	{
+		if (row[route->columns[i].source].length != VALUE_ABSENT)
+			continue;
+		if (table_column(table, route->columns[i].name) == NULL || route->columns[i].matched)
+			return false;
+		appendStringInfoString(sql, separator);
+		sql_append_name(sql, route->columns[i].name);
+		separator = ", ";
+	}
+	appendStringInfo(sql, " FROM %s%s WHERE true", table->only, table->quoted);
+	for (int i = 0; i < route->column_count; i++)
+	{
+		const TableColumn *key = table_column(table, route->columns[i].name);
+
+		if (!route->columns[i].matched)
+			continue;
+		if (key == NULL || key->operators == NULL)
+			return false;
+		appendStringInfo(sql, " AND %s::%s OPERATOR(%s.=) $%d::text::%s", key->quoted, key->cast,
+						 key->operators, *count, key->cast);
+		words[(*count)++] = row[route->columns[i].source].text;
+	}
+	words[0] = sql->data;
+	return true;
+}
+
+static const Value *
+merge_result(const Route *route, const Value *row, const PGresult *result, Arena *arena)
+{
+	size_t size = route->relation->column_count * sizeof(Value);
+	Value *filled = memcpy(arena_alloc(arena, size), row, size);
+	int field = 0;
+
+	for (int i = 0; i < route->column_count; i++)
+	{
+		Value *value = &filled[route->columns[i].source];
+
+		if (value->length != VALUE_ABSENT)
+			continue;
+		value->text = arena_strdup(arena, result_text(result, 0, field));
+		value->length = value->text != NULL ? PQgetlength(result, 0, field) : VALUE_NULL;
+		field++;
+	}
+	return filled;
+}
+
+/*
+ * The source's value may be newer than the change. Then the change that wrote it is still to come,
+ * and leaves the same value.
+ */
+bool
+refill_item(Item *item, const char *conninfo, Conn **source, Arena *arena, Error *error)
+{
+	const Route *route = item->route;
+	const Value *row = route_carry_forward(route, arena, item->change->new_row, item->change->old_row);
+	const char **words = arena_array(arena, const char *, 1 + route->matched_count);
+	int count = 1;
+	const Table *table;
+	PGresult *result = NULL;
+	StringInfoData sql;
+
+	if (conninfo == NULL)
+		return unobtainable("The WAL does not hold them, and there is no source to ask.", error);
+	if (*source == NULL && (*source = conn_open(conninfo, CONN_SOURCE, error)) == NULL)
+		return false;
+	table = table_describe(*source, arena, &route->relation->table, 1, error);
+	if (table == NULL)
+		return false;
+
+	initStringInfo(&sql);
+	if (table->oid == route->relation->oid && compose_query(&sql, route, table, row, words, &count))
+		result = conn_select_words(*source, words, count, error);
+	else
+		unobtainable("The WAL does not hold them, and the source's table has changed since.", error);
+	pfree(sql.data);
+	if (PQntuples(result) == 1)
+		item->refill = merge_result(route, row, result, arena);
+	else if (result != NULL)
+		unobtainable("The WAL does not hold them, and the source no longer has the row.", error);
+	PQclear(result);
+	return item->refill != NULL;
+}

@@ -1,0 +1,106 @@
+/*
+ * How the changes of one source relation reach its target table: columns matched by name, the key,
+ * and the rules column by column.
+ */
+#ifndef APPLY_ROUTE_H
+#define APPLY_ROUTE_H
+
+#include "base/stats.h"
+#include "catalog/mapping.h"
+#include "catalog/table.h"
+#include "stream/change.h"
+
+typedef enum Match
+{
+	MATCH_NONE, /* no identity: only inserts can be applied */
+	MATCH_KEY,
+	MATCH_ROW /* the whole old row, by its text */
+} Match;
+
+typedef enum Comparing
+{
+	COMPARED_NEVER,
+	COMPARED_IF_CHANGED,
+	COMPARED_ALWAYS
+} Comparing;
+
+typedef struct RouteColumn
+{
+	int source; /* index in the relation */
+	const char *name; /* the source's */
+	const TableColumn *target;
+	bool matched; /* it finds the row: one of the key, or of a whole row */
+	Comparing on_update;
+	bool on_delete;
+	int insert_rule; /* index in the route's rules for insert-exists */
+	int update_rule; /* for update-exists */
+} RouteColumn;
+
+typedef struct Route
+{
+	Relation *relation;
+	bool taken;	  /* if not, its changes are passed over and the rest is not set */
+	Lsn copy_lsn; /* transactions up to here are in the copy */
+	int sharers;  /* source tables that go to its target, itself included */
+	TableStats *stats;
+	const Error *misfit; /* why its changes cannot be applied, or NULL */
+
+	const Table *table;
+	TableConfig config; /* each list of rules ends with one for the remaining columns */
+	int column_count;
+	RouteColumn *columns; /* those that are not excluded */
+	Match match;
+	int matched_count;
+	int *matched;  /* their indexes in the relation */
+	bool unique;   /* an index of the target allows one row per key */
+	int16 leading_number; /* the first column of that index */
+	bool nullable_key;
+	bool compares; /* some column is compared */
+	bool foldable;
+	bool exact;		/* rows match on the target just when their matched values have the same text */
+	bool discards; /* on-error is not "stop" */
+
+	/* What earlier attempts have taught. */
+	int suspicion;	 /* for so many more chunks, look for conflicts before writing */
+	int in_order;	 /* for so many more chunks, do not fold */
+	void *workspace; /* the current fold's */
+} Route;
+
+/* Completes a route that has its relation, table and config. Sets "misfit" if they do not fit. */
+extern void route_connect(Route *route, Arena *arena);
+
+/* Whether the row has a value for each of the route's columns. */
+static inline bool
+route_is_complete(const Route *route, const Value *row)
+{
+	for (int i = 0; i < route->column_count; i++)
+	{
+		if (row[route->columns[i].source].length == VALUE_ABSENT)
+			return false;
+	}
+	return true;
+}
+
+/* The row, with the values of the earlier one (or NULL) where it has none. */
+extern const Value *route_carry_forward(const Route *route, Arena *arena, const Value *row,
+										const Value *earlier);
+/* Whether the row has a value for every column that an insert writes. */
+extern bool route_can_insert(const Route *route, const Value *row);
+
+/* The conflict that it is, or can be, when a change finds a row. */
+static inline ConflictKind
+conflict_if_found(ChangeOp op)
+{
+	return op == CHANGE_INSERT	 ? CONFLICT_INSERT_EXISTS
+		   : op == CHANGE_UPDATE ? CONFLICT_UPDATE_EXISTS
+								 : CONFLICT_DELETE_EXISTS;
+}
+
+/* The row in which a change has its old key. */
+static inline const Value *
+change_key_row(const Change *change)
+{
+	return change->old_row != NULL ? change->old_row : change->new_row;
+}
+
+#endif

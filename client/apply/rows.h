@@ -1,0 +1,27 @@
+/*
+ * Net rows as the data of a set-based statement: text[] parameters, or the lines of a COPY.
+ */
+#ifndef APPLY_ROWS_H
+#define APPLY_ROWS_H
+
+#include "apply/fold.h"
+#include "apply/pipeline.h"
+#include "apply/statement.h"
+
+typedef struct RowList
+{
+	NetRow **rows;
+	int32 count;
+	const int32 *wanted; /* for IMAGE_COUNT */
+} RowList;
+
+/*
+ * Sends the statement for rows from "first" on, until they are this large. Returns how many it took,
+ * which is also the reply's number; 0 on failure. Ordinals count from the start of the list.
+ */
+extern int32 rows_send(Pipeline *pipeline, const Statement *statement, RowList list, int32 first,
+					   size_t most_bytes, Reply reply, Error *error);
+/* Runs a statement_copy, on a connection with no results due. */
+extern bool rows_copy(Conn *conn, const Statement *statement, RowList list, Error *error);
+
+#endif

@@ -1,0 +1,236 @@
+/*
+ * The set-based statements. Their arrays are unnested side by side as "v".
+ */
+#include "postgres_fe.h"
+
+#include "apply/clause.h"
+
+/* How many columns narrow a scan before rows are turned into text. */
+#define MOST_FILTERS 3
+
+/* Puts "v" before the statement, now that its parameters are known. */
+static void
+finish(Statement *statement)
+{
+	StringInfoData body = statement->sql;
+
+	initStringInfo(&statement->sql);
+	clause_add(statement, "WITH v AS (SELECT ");
+	for (int i = 1; i <= statement->argument_count; i++)
+		clause_add(statement, "%sunnest($%d::text[]) AS a%d", i > 1 ? ", " : "", i, i);
+	clause_add(statement, ") %s", body.data);
+	pfree(body.data);
+}
+
+/*
+ * The plan outlives the statistics it was made from, so it must be an index look-up per element
+ * whatever they say. With sequential scans off, the planner could still read a whole index in key
+ * order, once per batch or worse. "= ANY" is no merge condition, which takes that choice away.
+ */
+static void
+match_key(Statement *statement)
+{
+	const char *separator = "";
+
+	foreach_column(column, statement->route)
+	{
+		const TableColumn *target = column->target;
+
+		if (!column->matched)
+			continue;
+		clause_separate(statement, &separator, " AND ");
+		if (target->number != statement->route->leading_number || target->array_type)
+		{
+			clause_compare(statement, column, "=", IMAGE_KEY);
+			continue;
+		}
+		clause_add(statement, "t.%s::%s OPERATOR(%s.=) ANY (ARRAY[", target->quoted, target->cast,
+				   target->operators);
+		clause_stored(statement, IMAGE_KEY, column);
+		clause_add(statement, "])");
+	}
+}
+
+/* The row as the fold expects it. Its first change may have compared fewer columns, never more. */
+static void
+match_expected(Statement *statement)
+{
+	if (statement->route->match == MATCH_ROW)
+	{
+		clause_add(statement, "t.ctid = ");
+		clause_text(statement, IMAGE_PLACE, NULL);
+		clause_add(statement, "::tid AND t.xmin::text = ");
+		clause_text(statement, IMAGE_VERSION, NULL);
+		return;
+	}
+	match_key(statement);
+	foreach_column(column, statement->route)
+	{
+		if (column->on_update == COMPARED_NEVER && !column->on_delete)
+			continue;
+		clause_add(statement, " AND ");
+		clause_same(statement, column, IMAGE_BEFORE);
+	}
+}
+
+void
+statement_insert_all(Statement *statement, const Route *route)
+{
+	clause_start(statement, route, true);
+	clause_insert(statement);
+	clause_add(statement, " FROM v");
+	if (statement->argument_count == 0)
+	{
+		clause_add(statement, " ORDER BY ");
+		clause_text(statement, IMAGE_ORDINAL, NULL);
+	}
+	finish(statement);
+}
+
+void
+statement_copy(Statement *statement, const Route *route)
+{
+	clause_start(statement, route, true);
+	clause_add(statement, "COPY %s", route->table->quoted);
+	clause_insert_columns(statement);
+	clause_add(statement, " FROM STDIN");
+	foreach_column(column, route)
+	{
+		if (!column->target->generated)
+			statement->arguments[statement->argument_count++] =
+				(Argument){IMAGE_AFTER, column->source};
+	}
+}
+
+static bool
+is_set(const Route *route, const RouteColumn *column, const Value *sample)
+{
+	const TableColumn *target = column->target;
+
+	return sample[column->source].length != VALUE_ABSENT && !target->generated &&
+		   !target->identity_always &&
+		   !(route->match == MATCH_KEY && column->matched && target->canonical);
+}
+
+void
+statement_update_all(Statement *statement, const Route *route, const Value *sample)
+{
+	const char *separator = " SET ";
+	bool sets = false;
+
+	clause_start(statement, route, true);
+	foreach_column(column, route)
+		sets |= is_set(route, column, sample);
+	clause_add(statement, "%s", sets ? "UPDATE " : "SELECT FROM ");
+	clause_table(statement);
+	foreach_column(column, route)
+	{
+		if (!is_set(route, column, sample))
+			continue;
+		clause_separate(statement, &separator, ", ");
+		clause_add(statement, "%s = ", column->target->quoted);
+		clause_value(statement, IMAGE_AFTER, column);
+	}
+	clause_add(statement, "%s v WHERE ", sets ? " FROM" : ",");
+	match_expected(statement);
+
+	/* UPDATE cannot set these, so they must be right already. */
+	foreach_column(column, route)
+	{
+		if (!column->target->identity_always || (route->match == MATCH_KEY && column->matched))
+			continue;
+		clause_add(statement, " AND ");
+		clause_same(statement, column, IMAGE_AFTER);
+	}
+	finish(statement);
+}
+
+void
+statement_delete_all(Statement *statement, const Route *route)
+{
+	clause_start(statement, route, true);
+	clause_add(statement, "DELETE FROM ");
+	clause_table(statement);
+	clause_add(statement, " USING v WHERE ");
+	match_expected(statement);
+	finish(statement);
+}
+
+/* OFFSET keeps the subquery from becoming a join. */
+static void
+find_ordinals(Statement *statement, const Route *route, bool present)
+{
+	clause_start(statement, route, true);
+	clause_add(statement, "SELECT ");
+	clause_text(statement, IMAGE_ORDINAL, NULL);
+	clause_add(statement, " FROM v WHERE %s EXISTS (SELECT FROM ", present ? "" : "NOT");
+	clause_table(statement);
+	clause_add(statement, " WHERE ");
+	if (present)
+		match_key(statement);
+	else
+		match_expected(statement);
+	clause_add(statement, " OFFSET 0)");
+	finish(statement);
+}
+
+void
+statement_find_present(Statement *statement, const Route *route)
+{
+	find_ordinals(statement, route, true);
+}
+
+void
+statement_find_amiss(Statement *statement, const Route *route)
+{
+	find_ordinals(statement, route, false);
+}
+
+/* A few values can use an index. "IS TRUE" makes many a hash table, whatever the estimates. */
+static void
+add_filters(Statement *statement, const bool *filters, bool few)
+{
+	const Route *route = statement->route;
+	int added = 0;
+
+	foreach_column(column, route)
+	{
+		const TableColumn *target = column->target;
+
+		if (!column->matched || !target->canonical || !filters[column - route->columns] ||
+			(!few && added++ >= MOST_FILTERS))
+			continue;
+		clause_add(statement, "(t.%s::%s = ANY (%s(SELECT ", target->quoted, target->cast,
+				   few ? "ARRAY" : "");
+		clause_stored(statement, IMAGE_KEY, column);
+		clause_add(statement, " FROM v)))%s AND ", few ? "" : " IS TRUE");
+	}
+}
+
+/* Wanted and found rows meet in a sort, since a join might be planned as a loop in a loop. */
+void
+statement_locate(Statement *statement, const Route *route, const bool *filters, bool few)
+{
+	clause_start(statement, route, true);
+	clause_add(statement, ", wanted AS (SELECT ");
+	clause_row_text(statement, true);
+	clause_add(statement, " AS image, ");
+	clause_text(statement, IMAGE_ORDINAL, NULL);
+	clause_add(statement, "::integer AS ordinal, ");
+	clause_text(statement, IMAGE_COUNT, NULL);
+	clause_add(statement,
+			   "::integer AS need FROM v) SELECT ordinal, place, version FROM"
+			   " (SELECT min(ordinal) OVER same AS ordinal, max(need) OVER same AS need, place, version,"
+			   " count(place) OVER (same ROWS UNBOUNDED PRECEDING) AS nth FROM"
+			   " (SELECT *, NULL::tid AS place, NULL::xid AS version FROM wanted UNION ALL"
+			   " SELECT image, NULL, NULL, place, version FROM (SELECT ");
+	clause_row_text(statement, false);
+	clause_add(statement, " AS image, t.ctid AS place, t.xmin AS version FROM ");
+	clause_table(statement);
+	clause_add(statement, " WHERE ");
+	add_filters(statement, filters, few);
+	clause_add(statement, "true OFFSET 0) s WHERE (image IN (SELECT image FROM wanted)) IS TRUE) u"
+						  " WINDOW same AS (PARTITION BY image COLLATE \"C\")) w"
+						  " WHERE place IS NOT NULL AND nth <= need");
+	finish(statement);
+}

@@ -1,0 +1,156 @@
+/*
+ * A chunk is first written on trust. If that fails, the next attempt looks for conflicts before it
+ * writes; if a table fails even so, its changes go in order; and in the end all of them do.
+ */
+#include "postgres_fe.h"
+
+#include "apply/writer.h"
+
+bool
+writer_blame(Writer *writer, Setback setback, Item *culprit)
+{
+	writer->setback = setback;
+	writer->culprit = culprit;
+	return false;
+}
+
+bool
+error_is_refusal(const Error *error)
+{
+	/* Out of resources, not in the state for it, operator intervention, I/O, internal. */
+	static const char *const troubles[] = {"25", "53", "55P03", "57", "58", "XX"};
+
+	for (size_t i = 0; i < lengthof(troubles); i++)
+	{
+		if (error_is(error, troubles[i]))
+			return false;
+	}
+	return error->sqlstate[0] != '\0' && !error->retry;
+}
+
+bool
+writer_refused(Writer *writer, Item *culprit, Error *error)
+{
+	return error_is_refusal(error) && writer_blame(writer, SETBACK_REFUSED, culprit);
+}
+
+void
+writer_log_discard(Writer *writer, const Item *item)
+{
+	const Discard *discard = item->discard;
+
+	journal_add(&writer->journal,
+				(JournalEntry){.kind = discard->kind,
+							   .resolution = discard->resolution,
+							   .transaction = &writer->transactions[item->change->transaction],
+							   .item = item,
+							   .sqlstate = discard->sqlstate,
+							   .message = discard->message});
+}
+
+static bool
+send_journal(Writer *writer, Error *error)
+{
+	return journal_send(&writer->journal, writer->pipeline, writer->options->name, error);
+}
+
+static bool
+probe_tables(Writer *writer, FoldedTable *tables, Error *error)
+{
+	bool sent = false;
+
+	for (FoldedTable *table = tables; table != NULL; table = table->next)
+	{
+		Route *route = table->route;
+		bool suspected = writer->failures > 0 || route->suspicion > 0;
+
+		route->suspicion -= route->suspicion > 0;
+		route->in_order -= route->in_order > 0 && writer->failures == 0;
+		table->ordered |= writer->failures >= FAILURES_BEFORE_ORDER;
+		if (!table->ordered && !bulk_probe(writer, table, suspected, &sent, error))
+			return false;
+	}
+	return !sent || pipeline_drain(writer->pipeline, error);
+}
+
+static bool
+handle_deferred(const Reply *reply, const PGresult *result, Error *error)
+{
+	return result != NULL ||
+		   (error_is_refusal(error) && writer_blame(reply->owner, SETBACK_UNSETTLED, reply->subject));
+}
+
+/* Deferred triggers fire where the source transaction ended, so that a failure names it. */
+static bool
+fire_deferred(Writer *writer, Item *last, Error *error)
+{
+	return pipeline_send(writer->pipeline, "SET CONSTRAINTS ALL IMMEDIATE", NO_PARAMS,
+						 (Reply){handle_deferred, writer, last, 0}, error) &&
+		   pipeline_send(writer->pipeline, "SET CONSTRAINTS ALL DEFERRED", NO_PARAMS, NO_REPLY, error);
+}
+
+static bool
+write_in_order(Writer *writer, Item *items, int32 count, bool folded, Error *error)
+{
+	Item *fired = NULL; /* the transaction's last change that may have fired a trigger */
+
+	for (Item *item = items; item < items + count; item++)
+	{
+		bool ok = true;
+
+		if (item->route != NULL && item->discard != NULL)
+		{
+			/* The log is in source order, so earlier results come first. */
+			ok = pipeline_drain(writer->pipeline, error);
+			writer_log_discard(writer, item);
+		}
+		else if (item->route != NULL && (!folded || fold_item_is_ordered(item)))
+		{
+			ok = single_write(writer, item, error);
+			fired = item->route->table->replica_triggers ? item : fired;
+		}
+		if (ok && fired != NULL &&
+			(item + 1 < items + count ? item[1].change->transaction != item->change->transaction
+								 : writer->closes))
+		{
+			ok = fire_deferred(writer, fired, error);
+			fired = NULL;
+		}
+		if (!ok || (journal_is_large(&writer->journal) && !send_journal(writer, error)))
+			return false;
+	}
+	return true;
+}
+
+static int32
+count_ordered(const Item *items, int32 count)
+{
+	int32 ordered = 0;
+
+	for (const Item *item = items; item < items + count; item++)
+	{
+		if (item->route != NULL)
+			ordered += item->discard != NULL || fold_item_is_ordered(item);
+	}
+	return ordered;
+}
+
+bool
+writer_write_rows(Writer *writer, Item *items, int32 count, bool may_cut, Error *error)
+{
+	bool folded = writer->options->batch_rows > 1;
+	FoldedTable *tables = folded ? fold_items(&writer->scratch, items, count) : NULL;
+
+	if (!probe_tables(writer, tables, error))
+		return false;
+	writer->ordered_count = folded ? count_ordered(items, count) : count;
+	if (may_cut && writer->ordered_count > MOST_ORDERED)
+		return pipeline_drain(writer->pipeline, error) && writer_blame(writer, SETBACK_TOO_LONG, NULL);
+	for (FoldedTable *table = tables; table != NULL; table = table->next)
+	{
+		if (!table->ordered && !bulk_write(writer, table, error))
+			return false;
+	}
+	return (writer->ordered_count == 0 || write_in_order(writer, items, count, folded, error)) &&
+		   pipeline_drain(writer->pipeline, error) && send_journal(writer, error);
+}

@@ -1,0 +1,67 @@
+/*
+ * Writing one chunk of changes within a target transaction that the caller has begun.
+ *
+ * An attempt that fails says why in "setback". Unless that is SETBACK_FAILURE, the caller rolls the
+ * chunk back and decides how to go on.
+ */
+#ifndef APPLY_WRITER_H
+#define APPLY_WRITER_H
+
+#include "apply/apply.h"
+#include "apply/fold.h"
+#include "apply/journal.h"
+#include "apply/statement.h"
+
+typedef enum Setback
+{
+	SETBACK_FAILURE,  /* nothing to do with the changes: see the error */
+	SETBACK_AGAIN,	  /* the writer has learnt something, and the next attempt will differ */
+	SETBACK_TOO_LONG, /* too many changes need order for one transaction */
+	SETBACK_REFILL,	  /* the culprit's row is missing, and it lacks values to insert it */
+	SETBACK_REFUSED,  /* the target refused the culprit */
+	SETBACK_UNSETTLED /* the culprit cannot be applied, and on-error has no say */
+} Setback;
+
+/* Versions of a row that one transaction makes cannot be pruned, so each costs more than the last. */
+#define MOST_ORDERED 2000
+/* After so many failures of set-based statements, a whole chunk is applied in order. */
+#define FAILURES_BEFORE_ORDER 4
+
+typedef struct Writer
+{
+	Conn *target;
+	Pipeline *pipeline;
+	const ApplyOptions *options;
+	Journal journal;
+	Statement statement;
+	Arena scratch; /* for one attempt */
+	const Transaction *transactions; /* of the batch */
+
+	bool closes; /* the chunk ends with a commit */
+	int failures; /* of set-based statements in this chunk; the caller clears it */
+	Setback setback;
+	Item *culprit;
+	int32 ordered_count; /* with SETBACK_TOO_LONG */
+} Writer;
+
+/* Inserts, updates and deletes. With "may_cut" it can fail with SETBACK_TOO_LONG. */
+extern bool writer_write_rows(Writer *writer, Item *items, int32 count, bool may_cut, Error *error);
+extern bool writer_truncate(Writer *writer, Item *items, int32 count, Error *error);
+/* Only logs those that are discarded. */
+extern void writer_log_discard(Writer *writer, const Item *item);
+
+/* For the files that do the writing. These return false. */
+extern bool writer_blame(Writer *writer, Setback setback, Item *culprit);
+/* After a statement for this item has failed: a refusal, unless the error is the server's own. */
+extern bool writer_refused(Writer *writer, Item *culprit, Error *error);
+extern bool error_is_refusal(const Error *error);
+
+/* bulk.c: looks for what is not as the fold expects, and has those slots ordered. */
+extern bool bulk_probe(Writer *writer, FoldedTable *table, bool for_conflicts, bool *sent,
+					   Error *error);
+/* Writes the net changes of the slots that are not ordered. */
+extern bool bulk_write(Writer *writer, FoldedTable *table, Error *error);
+/* single.c */
+extern bool single_write(Writer *writer, Item *item, Error *error);
+
+#endif
