@@ -12,6 +12,7 @@
 #define IDLE_TICK_MS 10
 #define HELD_TICK_MS 200
 #define IDLE_STORE_MICROS (500 * MICROS_PER_MS)
+#define CAUGHT_UP_MICROS (250 * MICROS_PER_MS)
 #define REPORT_MICROS (10 * MICROS_PER_SECOND)
 /* So that a trigger or an index that someone adds to the target is noticed. */
 #define ROUTE_LIFE_MICROS (30 * MICROS_PER_SECOND)
@@ -39,7 +40,7 @@ reload(Applier *applier, Error *error)
 {
 	int64 generation = applier->ledger.generation;
 
-	applier->saw_records = false;
+	applier->saw_records = applier->router.added_pending = false;
 	if (!ledger_load(&applier->ledger, error))
 		return false;
 	if (applier->ledger.generation != generation)
@@ -55,11 +56,13 @@ store_reached(Applier *applier, Error *error)
 
 	for (;;)
 	{
-		Lsn position = Max(Min(applier->reached, ledger->hold_at), ledger->stored);
+		Lsn bound =
+			Min(ledger->hold_at, applier->options->boundary ? applier->options->until : LSN_MAX);
+		Lsn position = Max(Min(applier->reached, bound), ledger->stored);
 
 		if (position <= ledger->durable)
 			return pipeline_drain(applier->pipeline, error);
-		if (ledger_store(ledger, position, error))
+		if (ledger_store(ledger, position, applier->caught_up ? clock_wall() : 0, error))
 			return true;
 		if (!ledger->outdated || !reload(applier, error))
 			return false;
@@ -94,9 +97,10 @@ look_around(Loop *loop, Error *error)
 	bool notified;
 
 	if (!ledger_notified(ledger, &notified, error) ||
-		((notified || ledger->outdated || applier->saw_records) && !reload(applier, error)))
+		((notified || ledger->outdated || applier->saw_records || applier->router.added_pending) &&
+		 !reload(applier, error)))
 		return false;
-	if (ledger->needs_copy || applier->router.needs_copy)
+	if (ledger->needs_copy && !applier->options->defer_copies && applier->options->source != NULL)
 		return finish(loop, APPLY_NEEDS_COPY);
 	if (Min(applier->reached, ledger->hold_at) >= applier->options->until)
 		return finish(loop, APPLY_REACHED);
@@ -137,8 +141,10 @@ apply_batch(Loop *loop, Batch *batch, Error *error)
 	while (applier->next_transaction < batch->transaction_count)
 	{
 		const Transaction *next = &batch->transactions[applier->next_transaction];
+		int64 committed_at = ledger->committed_at;
 		bool ok;
 
+		applier->caught_up = false;
 		if (interrupt_requested())
 			return interrupt_error(error);
 		if (!ledger->open && !look_around(loop, error))
@@ -148,11 +154,16 @@ apply_batch(Loop *loop, Batch *batch, Error *error)
 		if (!ledger->open && next->lsn > ledger->hold_at && ledger->hold_at <= until)
 			ok = wait_at_hold(applier, error);
 		else if (!ledger->open && next->lsn > until)
+		{
+			applier->reached = Max(applier->reached, applier->options->boundary ? until : LSN_NONE);
 			return finish(loop, APPLY_REACHED);
+		}
 		else
 			ok = chunk_apply_next(applier, Min(until, ledger->hold_at), error);
 		if (!ok)
 			return false;
+		if (ledger->open || ledger->committed_at != committed_at)
+			loop->last_batch_at = clock_steady();
 	}
 	applier->reached = Max(applier->reached, batch->end);
 	return true;
@@ -172,7 +183,8 @@ skip_undecodable(Applier *applier, Error *error)
 										.transaction = &transaction,
 										.sqlstate = failure.sqlstate,
 										.message = failure.message});
-	if (pipeline_drain(applier->pipeline, error) && (!ledger->open || ledger_rollback(ledger, error)) &&
+	if (pipeline_drain(applier->pipeline, error) &&
+		(!ledger->open || ledger_rollback(ledger, error)) &&
 		ledger_begin(ledger, transaction.lsn, 0, true, error) &&
 		journal_send(journal, applier->pipeline, ledger->name, error) &&
 		ledger_commit(ledger, transaction.lsn, error) && pipeline_drain(applier->pipeline, error))
@@ -187,7 +199,9 @@ idle(Loop *loop, Error *error)
 {
 	Applier *applier = &loop->applier;
 
-	if (clock_steady() - loop->last_batch_at > IDLE_STORE_MICROS && !applier->ledger.open)
+	applier->caught_up = clock_steady() - loop->last_batch_at > CAUGHT_UP_MICROS &&
+						 !applier->ledger.open && applier->options->source != NULL;
+	if (applier->caught_up)
 		stats.lag_micros = 0;
 	if (!pipeline_drain(applier->pipeline, error))
 		return false;
@@ -212,8 +226,6 @@ step(Loop *loop, Error *error)
 	switch (feed_take(applier->ledger.feed, IDLE_TICK_MS, &batch, error))
 	{
 		case READ_MORE:
-			if (batch->change_count > 0)
-				loop->last_batch_at = clock_steady();
 			return apply_batch(loop, batch, error);
 		case READ_IDLE:
 			return idle(loop, error);
@@ -275,7 +287,7 @@ apply_run(Conn *target, ChangeReader *reader, const ApplyOptions *options, Error
 	router_init(&applier->router, target, applier->pipeline, options);
 	ledger_init(&applier->ledger, target, applier->pipeline, options->name);
 	applier->ledger.feed = feed_start(reader, options->batch_rows);
-	loop->reported_at = clock_steady();
+	loop->reported_at = loop->last_batch_at = clock_steady();
 	loop->reported_changes = stats.changes;
 
 	ok = ledger_load(&applier->ledger, error);

@@ -2,8 +2,8 @@
  * Writes a reader's changes to the target, exactly once.
  *
  * What happens to a change depends on its table's row in walferry_state.tables: a TABLE_READY table
- * gets the transactions that commit after its copy LSN, and the others get nothing, since their copy
- * is still to come. Changes in walferry_state are never applied.
+ * gets the transactions that commit after its copy LSN, and the others get nothing, since their
+ * copy is still to come. Changes in walferry_state are never applied.
  */
 #ifndef APPLY_APPLY_H
 #define APPLY_APPLY_H
@@ -27,15 +27,18 @@ typedef struct ApplyOptions
 {
 	const char *name;
 	const Mapping *mapping;
-	int batch_rows; /* 1 applies every change on its own */
-	bool two_way;	/* drop transactions that walferry wrote */
-	Lsn until;		/* LSN_MAX: never */
+	int batch_rows;	   /* 1 applies every change on its own */
+	bool two_way;	   /* drop transactions that walferry wrote */
+	Lsn until;		   /* LSN_MAX: never */
+	bool boundary;	   /* "until" is the end of a record, and becomes the position exactly */
+	bool defer_copies; /* never end with APPLY_NEEDS_COPY; implied by having no source */
 	/*
 	 * A conninfo, for unchanged values that a missing row needs. With one, a table that is not
 	 * tracked ends apply with APPLY_NEEDS_COPY. Without, it is taken to be new and starts empty.
 	 */
 	const char *source;
 	RecordHandler handle_records; /* NULL passes them over */
+	RecordHandler handle_echo;	  /* for those of a transaction that two_way drops */
 	void *context;
 } ApplyOptions;
 

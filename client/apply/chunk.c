@@ -57,7 +57,14 @@ write_records(Applier *applier, const Chunk *chunk, Error *error)
 	const Transaction *transaction = &applier->batch->transactions[chunk->first_transaction];
 	const Discard *discard = applier->items[chunk->from].discard;
 	Writer *writer = &applier->writer;
+	Change *records = arena_array(&writer->scratch, Change, chunk->to - chunk->from);
+	int count = 0;
 
+	for (int32 i = chunk->from; i < chunk->to; i++)
+	{
+		if (change_is_record(&applier->batch->changes[i]))
+			records[count++] = applier->batch->changes[i];
+	}
 	if (!pipeline_drain(applier->pipeline, error))
 		return false;
 	if (discard != NULL)
@@ -71,8 +78,8 @@ write_records(Applier *applier, const Chunk *chunk, Error *error)
 	}
 	applier->saw_records = true;
 	if (!conn_run_script(writer->target, "SET LOCAL enable_seqscan = on", error) ||
-		!options->handle_records(options->context, writer->target, transaction,
-								 &applier->batch->changes[chunk->from], chunk->to - chunk->from, error))
+		!chunk_record_handler(applier)(options->context, writer->target, transaction, records,
+									   count, error))
 		return (error->code == EXIT_STOPPED || error_is_refusal(error)) &&
 			   name_transaction(transaction, error);
 	router_reset(&applier->router);
@@ -101,8 +108,8 @@ write_chunk(Applier *applier, const Chunk *chunk, Error *error)
 		return write_records(applier, chunk, error);
 	if (chunk->kind == CHUNK_TRUNCATE)
 		return writer_truncate(writer, items, count, error);
-	return writer_write_rows(writer, items, count, chunk->last_transaction > chunk->first_transaction,
-							 error);
+	return writer_write_rows(writer, items, count,
+							 chunk->last_transaction > chunk->first_transaction, error);
 }
 
 static void
@@ -177,7 +184,8 @@ settle_refusal(Applier *applier, Item *culprit, Error *error)
 	if (on_error == ON_ERROR_STOP || !(error_is(error, "22") || error_is(error, "23")))
 	{
 		error_hint(error, "Mend the target%s, and run again.",
-				   error_is(error, "22") || error_is(error, "23") ? " or set on-error in the config" : "");
+				   error_is(error, "22") || error_is(error, "23") ? " or set on-error in the config"
+																  : "");
 		return stop_at(applier, culprit, error);
 	}
 	discard = arena_array(&applier->arena, Discard, 1);
@@ -245,8 +253,9 @@ recover(Applier *applier, const Chunk *chunk, bool under_savepoint, Error *error
 	if (writer->setback == SETBACK_FAILURE && !applier->ledger.outdated)
 		return false;
 	journal_reset(&writer->journal);
-	if (under_savepoint ? !conn_run_script(writer->target, "ROLLBACK TO chunk; RELEASE chunk", error)
-						: !ledger_rollback(&applier->ledger, error))
+	if (under_savepoint
+			? !conn_run_script(writer->target, "ROLLBACK TO chunk; RELEASE chunk", error)
+			: !ledger_rollback(&applier->ledger, error))
 		return false;
 	*error = failure;
 	if (applier->ledger.outdated || writer->setback == SETBACK_AGAIN)
@@ -254,7 +263,8 @@ recover(Applier *applier, const Chunk *chunk, bool under_savepoint, Error *error
 	if (writer->setback == SETBACK_TOO_LONG)
 	{
 		const Transaction *first = &applier->batch->transactions[chunk->first_transaction];
-		int64 share = (int64) (chunk->to - chunk->from) * (MOST_ORDERED / 2) / writer->ordered_count;
+		int64 share =
+			(int64) (chunk->to - chunk->from) * (MOST_ORDERED / 2) / writer->ordered_count;
 
 		applier->limit = (int32) Max(share, Max(first->count, 1));
 		return true;

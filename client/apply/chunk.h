@@ -39,6 +39,7 @@ typedef struct Applier
 	Conn *source; /* once a refill has needed it */
 
 	Lsn reached;	  /* all up to here is applied or passed over; it may not be stored yet */
+	bool caught_up;	  /* nothing has been waiting for a while */
 	bool echo;		  /* the current transaction came from walferry, and is passed over */
 	bool saw_records; /* since the ledger was loaded */
 
@@ -55,6 +56,11 @@ typedef struct Applier
 } Applier;
 
 extern void chunk_start_batch(Applier *applier, Batch *batch);
+
+/* A chunk of records also holds their deletes, which mean nothing. */
+extern bool change_is_record(const Change *change);
+/* For the current transaction; or NULL. */
+extern RecordHandler chunk_record_handler(const Applier *applier);
 
 /* The next chunk, which holds no transaction that commits after "bound". */
 extern Chunk chunk_plan(const Applier *applier, Lsn bound);

@@ -99,7 +99,7 @@ clause_row_text(Statement *statement, bool of_key)
 	const char *separator = "";
 
 	clause_add(statement, "ROW(");
-	foreach_column(column, statement->route)
+	foreach_column (column, statement->route)
 	{
 		if (!column->matched)
 			continue;
@@ -117,7 +117,7 @@ clause_insert_columns(Statement *statement)
 {
 	const char *separator = " (";
 
-	foreach_column(column, statement->route)
+	foreach_column (column, statement->route)
 	{
 		if (column->target->generated)
 			continue;
@@ -136,7 +136,7 @@ clause_insert(Statement *statement)
 	clause_add(statement, "INSERT INTO %s", statement->route->table->quoted);
 	clause_insert_columns(statement);
 	clause_add(statement, " OVERRIDING SYSTEM VALUE SELECT ");
-	foreach_column(column, statement->route)
+	foreach_column (column, statement->route)
 	{
 		if (column->target->generated)
 			continue;

@@ -6,8 +6,8 @@
 
 #include "apply/statement.h"
 
-#define foreach_column(column, route) \
-	for (const RouteColumn *column = (route)->columns; \
+#define foreach_column(column, route)                                                              \
+	for (const RouteColumn *column = (route)->columns;                                             \
 		 column < (route)->columns + (route)->column_count; column++)
 
 #define clause_add(statement, ...) appendStringInfo(&(statement)->sql, __VA_ARGS__)
@@ -26,8 +26,8 @@ extern void clause_value(Statement *statement, Image image, const RouteColumn *c
 extern void clause_stored(Statement *statement, Image image, const RouteColumn *column);
 
 /* t's value compared with the parameter by the type's operator; null if either is null. */
-extern void clause_compare(Statement *statement, const RouteColumn *column, const char *operator_name,
-						   Image image);
+extern void clause_compare(Statement *statement, const RouteColumn *column,
+						   const char *operator_name, Image image);
 /* Never null: the values are equal or both null. A type with no equality is compared as text. */
 extern void clause_same(Statement *statement, const RouteColumn *column, Image image);
 /* The text of the matched columns of t, or with "of_key" of the parameters. */

@@ -88,11 +88,12 @@ find_slot(FoldedTable *table, const Value *row)
 	{
 		Value value = row[route->matched[i]];
 
-		hash = hash_combine(
-			hash, value.length > 0 ? hash_bytes((const unsigned char *) value.text, value.length)
-								   : (uint32) value.length);
+		hash = hash_combine(hash, value.length > 0
+									  ? hash_bytes((const unsigned char *) value.text, value.length)
+									  : (uint32) value.length);
 	}
-	for (at = hash & table->bucket_mask; table->buckets[at] != NONE; at = (at + 1) & table->bucket_mask)
+	for (at = hash & table->bucket_mask; table->buckets[at] != NONE;
+		 at = (at + 1) & table->bucket_mask)
 	{
 		const Slot *slot = &table->slots[table->buckets[at]];
 
@@ -184,8 +185,9 @@ fold_keyed(Arena *arena, FoldedTable *table, const Change *change, int32 slot)
 			return false;
 		row->replaced |= inserts && row->before != NULL;
 	}
-	row->after =
-		change->op == CHANGE_DELETE ? NULL : route_carry_forward(route, arena, change->new_row, row->after);
+	row->after = change->op == CHANGE_DELETE
+					 ? NULL
+					 : route_carry_forward(route, arena, change->new_row, row->after);
 	return true;
 }
 

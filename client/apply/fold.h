@@ -6,9 +6,9 @@
  * a conflict, so rules do not come into it. The statements that write them check just that.
  *
  * Changes that touch the same key share a slot. A slot that cannot be folded, or whose expectation
- * fails, is "ordered": its changes are left to be applied one at a time. Since no other slot touches
- * its rows, the two kinds can be written one after the other, and only another unique index can
- * tell, by refusing.
+ * fails, is "ordered": its changes are left to be applied one at a time. Since no other slot
+ * touches its rows, the two kinds can be written one after the other, and only another unique index
+ * can tell, by refusing.
  */
 #ifndef APPLY_FOLD_H
 #define APPLY_FOLD_H
@@ -31,7 +31,7 @@ typedef struct FoldedTable
 	Route *route;
 	struct FoldedTable *next;
 	bool ordered; /* all of it */
-	bool probed; /* its expectations have been checked */
+	bool probed;  /* its expectations have been checked */
 	bool inserts_only;
 	int32 change_count;
 	int32 slot_count;

@@ -99,7 +99,8 @@ journal_add(Journal *journal, JournalEntry entry)
 		const Change *change = entry.item->change;
 
 		json_object_set_new(object, "xid", json_integer(transaction->xid));
-		json_object_set_new(object, "commit_time", json_string(clock_format(transaction->time).text));
+		json_object_set_new(object, "commit_time",
+							json_string(clock_format(transaction->time).text));
 		json_object_set_new(object, "op", json_string(change_op_name(change->op)));
 		json_object_set_new(object, "schema_name", text_to_json(change->relation->table.schema));
 		json_object_set_new(object, "table_name", text_to_json(change->relation->table.name));

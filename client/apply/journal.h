@@ -21,7 +21,7 @@ typedef struct JournalEntry
 	ConflictKind kind;
 	const char *resolution;
 	const Transaction *transaction;
-	const Item *item; /* NULL for a transaction that could not be decoded */
+	const Item *item;	/* NULL for a transaction that could not be decoded */
 	json_t *target_row; /* these two are given away; or NULL */
 	json_t *columns;
 	const char *sqlstate;

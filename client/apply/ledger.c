@@ -17,7 +17,8 @@ static const char claim_position[] =
 void
 ledger_init(Ledger *ledger, Conn *target, Pipeline *pipeline, const char *name)
 {
-	*ledger = (Ledger){.target = target, .pipeline = pipeline, .name = name, .committed_at = clock_steady()};
+	*ledger = (Ledger){
+		.target = target, .pipeline = pipeline, .name = name, .committed_at = clock_steady()};
 }
 
 void
@@ -145,7 +146,8 @@ ledger_begin(Ledger *ledger, Lsn position, WallTime time, bool durably, Error *e
 {
 	ledger->open = true;
 	ledger->claimed = position;
-	ledger->claimed_durably = durably || clock_steady() - ledger->durable_at >= DURABLE_EVERY_MICROS;
+	ledger->claimed_durably =
+		durably || clock_steady() - ledger->durable_at >= DURABLE_EVERY_MICROS;
 	return pipeline_send(ledger->pipeline, "BEGIN", NO_PARAMS, NO_REPLY, error) &&
 		   pipeline_send(ledger->pipeline, claim_position,
 						 TEXT_PARAMS(ledger->name, lsn_format(position).text,
@@ -186,9 +188,10 @@ ledger_commit(Ledger *ledger, Lsn position, Error *error)
 		return false;
 	/* An error that apply has got past is no longer the last word for "status". */
 	if (ledger->claimed_durably &&
-		!pipeline_send(ledger->pipeline,
-					   "DELETE FROM walferry_state.errors WHERE name = $1 AND (lsn > $2) IS NOT TRUE",
-					   TEXT_PARAMS(ledger->name, lsn_format(position).text), NO_REPLY, error))
+		!pipeline_send(
+			ledger->pipeline,
+			"DELETE FROM walferry_state.errors WHERE name = $1 AND (lsn > $2) IS NOT TRUE",
+			TEXT_PARAMS(ledger->name, lsn_format(position).text), NO_REPLY, error))
 		return false;
 	ledger->committed_at = clock_steady();
 	if (ledger->claimed_durably)
@@ -201,12 +204,12 @@ ledger_commit(Ledger *ledger, Lsn position, Error *error)
 
 /* A claim that fails changes nothing, so this commit need not wait for its answer. */
 bool
-ledger_store(Ledger *ledger, Lsn position, Error *error)
+ledger_store(Ledger *ledger, Lsn position, WallTime time, Error *error)
 {
 	Lsn stored = ledger->stored;
 
-	if (ledger_begin(ledger, position, 0, true, error) && ledger_commit(ledger, position, error) &&
-		pipeline_drain(ledger->pipeline, error))
+	if (ledger_begin(ledger, position, time, true, error) &&
+		ledger_commit(ledger, position, error) && pipeline_drain(ledger->pipeline, error))
 		return true;
 	ledger->stored = stored;
 	return false;

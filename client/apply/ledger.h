@@ -66,7 +66,7 @@ extern bool ledger_commit(Ledger *ledger, Lsn position, Error *error);
 extern bool ledger_close(Ledger *ledger, Error *error);
 
 /* A durable transaction that only moves the position. It can fail as outdated. */
-extern bool ledger_store(Ledger *ledger, Lsn position, Error *error);
+extern bool ledger_store(Ledger *ledger, Lsn position, WallTime time, Error *error);
 extern bool ledger_rollback(Ledger *ledger, Error *error);
 
 #endif

@@ -25,7 +25,7 @@ typedef struct Pending
 struct Pipeline
 {
 	Conn *conn;
-	Hash *statements; /* by their text */
+	Hash *statements;	/* by their text */
 	Prepared forgotten; /* stands in for those whose results are still due */
 	size_t unsent;
 	int pending_count;
@@ -130,7 +130,8 @@ pipeline_forget(Pipeline *pipeline, Error *error)
 	if (!PQsendQueryParams(pipeline->conn->pg, "DEALLOCATE ALL", 0, NULL, NULL, NULL, NULL, 0))
 		return conn_error(pipeline->conn, NULL, error);
 	for (int i = 0; i < pipeline->pending_count; i++)
-		pipeline->pending[i].preparing = pipeline->pending[i].preparing != NULL ? &pipeline->forgotten : NULL;
+		pipeline->pending[i].preparing =
+			pipeline->pending[i].preparing != NULL ? &pipeline->forgotten : NULL;
 	pipeline->pending[pipeline->pending_count++] = (Pending){NO_REPLY, NULL};
 	hash_free(pipeline->statements, pg_free);
 	pipeline->statements = hash_create();
@@ -173,7 +174,8 @@ pipeline_send(Pipeline *pipeline, const char *sql, Params params, Reply reply, E
 		if (formats != NULL)
 			formats[i] = 1;
 		if (params.values[i] != NULL)
-			pipeline->unsent += formats != NULL ? (size_t) params.lengths[i] : strlen(params.values[i]);
+			pipeline->unsent +=
+				formats != NULL ? (size_t) params.lengths[i] : strlen(params.values[i]);
 	}
 	sent = PQsendQueryPrepared(pg, statement->name, params.count, params.values, params.lengths,
 							   formats, 0);

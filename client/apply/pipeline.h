@@ -17,8 +17,9 @@ typedef struct Params
 	const int *lengths; /* NULL: the values are text. Otherwise all are binary. */
 } Params;
 
-#define TEXT_PARAMS(...) \
-	((Params){lengthof(((const char *const[]){__VA_ARGS__})), (const char *const[]){__VA_ARGS__}, NULL})
+#define TEXT_PARAMS(...)                                                                           \
+	((Params){lengthof(((const char *const[]){__VA_ARGS__})), (const char *const[]){__VA_ARGS__},  \
+			  NULL})
 #define NO_PARAMS ((Params){0, NULL, NULL})
 
 typedef struct Reply Reply;

@@ -33,15 +33,26 @@ is_in_schema(const Relation *relation, const char *schema)
 	return relation->table.schema[0] == schema[0] && strcmp(relation->table.schema, schema) == 0;
 }
 
+bool
+change_is_record(const Change *change)
+{
+	return change->op == CHANGE_INSERT && is_in_schema(change->relation, EXTENSION_SCHEMA) &&
+		   strncmp(change->relation->table.name, RECORD_TABLE_PREFIX,
+				   strlen(RECORD_TABLE_PREFIX)) == 0;
+}
+
+RecordHandler
+chunk_record_handler(const Applier *applier)
+{
+	return applier->echo ? applier->options->handle_echo : applier->options->handle_records;
+}
+
 static inline ChunkKind
 kind_of(const Change *change)
 {
-	if (change->op == CHANGE_TRUNCATE)
-		return CHUNK_TRUNCATE;
-	if (change->op == CHANGE_INSERT && is_in_schema(change->relation, EXTENSION_SCHEMA) &&
-		strncmp(change->relation->table.name, RECORD_TABLE_PREFIX, strlen(RECORD_TABLE_PREFIX)) == 0)
+	if (is_in_schema(change->relation, EXTENSION_SCHEMA))
 		return CHUNK_RECORDS;
-	return CHUNK_ROWS;
+	return change->op == CHANGE_TRUNCATE ? CHUNK_TRUNCATE : CHUNK_ROWS;
 }
 
 /* Where the run of changes of this kind ends. */
@@ -78,7 +89,8 @@ chunk_plan(const Applier *applier, Lsn bound)
 	{
 		end = next->first + next->count;
 		if (next->end == LSN_NONE || next->lsn > bound || chunk.to - chunk.from >= most ||
-			end - chunk.from > applier->limit || end_of_run(batch, CHUNK_ROWS, next->first, end) != end)
+			end - chunk.from > applier->limit ||
+			end_of_run(batch, CHUNK_ROWS, next->first, end) != end)
 			break;
 		chunk.last_transaction++;
 		chunk.to = end;
@@ -143,13 +155,14 @@ chunk_route(Applier *applier, const Chunk *chunk, int32 *routed, Error *error)
 								   ? applier->discard
 								   : ledger_skip(&applier->ledger, transaction->lsn);
 
-		if (item->route != NULL && (!item->route->taken || transaction->lsn <= item->route->copy_lsn))
+		if (item->route != NULL &&
+			(!item->route->taken || transaction->lsn <= item->route->copy_lsn))
 			item->route = NULL;
 		item->discard = whole != NULL ? whole : item->refusal;
 		*routed += item->route != NULL;
 		if (chunk->kind == CHUNK_RECORDS)
-			*routed += !applier->echo && transaction->lsn > applier->reached &&
-					   applier->options->handle_records != NULL;
+			*routed += change_is_record(item->change) && transaction->lsn > applier->reached &&
+					   chunk_record_handler(applier) != NULL;
 	}
 	return true;
 }

@@ -5,8 +5,9 @@
 static bool
 unobtainable(const char *reason, Error *error)
 {
-	error_set_code(error, EXIT_STOPPED,
-				   "conflict update-missing, and the row cannot be inserted without its unchanged values");
+	error_set_code(
+		error, EXIT_STOPPED,
+		"conflict update-missing, and the row cannot be inserted without its unchanged values");
 	error_detail(error, "%s", reason);
 	return error_hint(error, "\"walferry resync\" the table, or give update-missing another rule, "
 							 "and run again.");
@@ -74,7 +75,8 @@ bool
 refill_item(Item *item, const char *conninfo, Conn **source, Arena *arena, Error *error)
 {
 	const Route *route = item->route;
-	const Value *row = route_carry_forward(route, arena, item->change->new_row, item->change->old_row);
+	const Value *row =
+		route_carry_forward(route, arena, item->change->new_row, item->change->old_row);
 	const char **words = arena_array(arena, const char *, 1 + route->matched_count);
 	int count = 1;
 	const Table *table;
@@ -93,7 +95,8 @@ refill_item(Item *item, const char *conninfo, Conn **source, Arena *arena, Error
 	if (table->oid == route->relation->oid && compose_query(&sql, route, table, row, words, &count))
 		result = conn_select_words(*source, words, count, error);
 	else
-		unobtainable("The WAL does not hold them, and the source's table has changed since.", error);
+		unobtainable("The WAL does not hold them, and the source's table has changed since.",
+					 error);
 	pfree(sql.data);
 	if (PQntuples(result) == 1)
 		item->refill = merge_result(route, row, result, arena);

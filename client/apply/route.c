@@ -29,10 +29,11 @@ table_is_missing(const Route *route, Error *error)
 	}
 	no_longer_fits(route, error);
 	error_detail(error, "The target has no such table.");
-	error_hint(error,
-			   "Create it with \"walferry schema-diff --apply\" and fill it with \"walferry resync\". "
-			   "Its columns: CREATE TABLE %s (%s);",
-			   route->table->quoted, columns.data);
+	error_hint(
+		error,
+		"Create it with \"walferry schema-diff --apply\" and fill it with \"walferry resync\". "
+		"Its columns: CREATE TABLE %s (%s);",
+		route->table->quoted, columns.data);
 	pfree(columns.data);
 	return false;
 }
@@ -108,7 +109,8 @@ choose_match(Route *route, Arena *arena, Error *error)
 		RouteColumn *column = find_column(route, named->names[i]);
 
 		if (column == NULL)
-			return config_problem("is named under \"key\", but does not arrive", named->names[i], error);
+			return config_problem("is named under \"key\", but does not arrive", named->names[i],
+								  error);
 		column->matched = true;
 	}
 	for (int i = 0; i < relation->column_count && !(full && named->count > 0); i++)
@@ -127,7 +129,8 @@ choose_match(Route *route, Arena *arena, Error *error)
 	route->match = key_count > 0 ? MATCH_KEY : full ? MATCH_ROW : MATCH_NONE;
 
 	route->matched = arena_array(arena, int, route->column_count);
-	for (RouteColumn *column = route->columns; column < route->columns + route->column_count; column++)
+	for (RouteColumn *column = route->columns; column < route->columns + route->column_count;
+		 column++)
 	{
 		if (route->match == MATCH_ROW)
 			column->matched = !column->target->generated;
@@ -205,7 +208,8 @@ judge_folding(Route *route)
 	route->exact = keeps && (canonical || route->match != MATCH_KEY);
 	route->discards = route->config.on_error != ON_ERROR_STOP;
 
-	/* A key that only the config names may be equal, yet differently spelled, in two source rows. */
+	/* A key that only the config names may be equal, yet differently spelled, in two source rows.
+	 */
 	if (route->match == MATCH_KEY)
 		route->foldable = route->unique && keeps && (canonical || route->config.key.count == 0);
 	else
@@ -228,8 +232,8 @@ complete_rules(Route *route, ConflictKind kind, Arena *arena, Error *error)
 		if (rule->by != NULL && by == NULL)
 			return config_problem("is named under \"by\", but does not arrive", rule->by, error);
 		if (by != NULL && by->target->operators == NULL)
-			return config_problem("has a type with no order, so max and min cannot use it", rule->by,
-								  error);
+			return config_problem("has a type with no order, so max and min cannot use it",
+								  rule->by, error);
 	}
 	if (list->rules[list->count - 1].columns.count > 0)
 	{
@@ -292,7 +296,8 @@ assign_rules(Route *route, Arena *arena, Error *error)
 	if (!complete_rules(route, CONFLICT_INSERT_EXISTS, arena, error) ||
 		!complete_rules(route, CONFLICT_UPDATE_EXISTS, arena, error))
 		return false;
-	for (RouteColumn *column = route->columns; column < route->columns + route->column_count; column++)
+	for (RouteColumn *column = route->columns; column < route->columns + route->column_count;
+		 column++)
 	{
 		column->insert_rule = rule_of(&config->conflicts[CONFLICT_INSERT_EXISTS], column->name);
 		column->update_rule = rule_of(on_update, column->name);
@@ -304,7 +309,8 @@ assign_rules(Route *route, Arena *arena, Error *error)
 		column->on_delete = comparing(&config->compare_delete, column->name) != COMPARED_NEVER;
 		route->compares |= column->on_update != COMPARED_NEVER || column->on_delete;
 		if (name_list_find(&on_update->rules[column->update_rule].columns, column->name) >= 0 &&
-			on_update->rules[column->update_rule].use == RESOLVE_DELTA && !column->target->number_type)
+			on_update->rules[column->update_rule].use == RESOLVE_DELTA &&
+			!column->target->number_type)
 			return config_problem("is no number on the target, so delta cannot add to it",
 								  column->name, error);
 	}
@@ -330,7 +336,8 @@ route_can_insert(const Route *route, const Value *row)
 {
 	for (int i = 0; i < route->column_count; i++)
 	{
-		if (row[route->columns[i].source].length == VALUE_ABSENT && !route->columns[i].target->generated)
+		if (row[route->columns[i].source].length == VALUE_ABSENT &&
+			!route->columns[i].target->generated)
 			return false;
 	}
 	return true;

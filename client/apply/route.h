@@ -26,7 +26,7 @@ typedef enum Comparing
 
 typedef struct RouteColumn
 {
-	int source; /* index in the relation */
+	int source;		  /* index in the relation */
 	const char *name; /* the source's */
 	const TableColumn *target;
 	bool matched; /* it finds the row: one of the key, or of a whole row */
@@ -51,13 +51,13 @@ typedef struct Route
 	RouteColumn *columns; /* those that are not excluded */
 	Match match;
 	int matched_count;
-	int *matched;  /* their indexes in the relation */
-	bool unique;   /* an index of the target allows one row per key */
+	int *matched;		  /* their indexes in the relation */
+	bool unique;		  /* an index of the target allows one row per key */
 	int16 leading_number; /* the first column of that index */
 	bool nullable_key;
 	bool compares; /* some column is compared */
 	bool foldable;
-	bool exact;		/* rows match on the target just when their matched values have the same text */
+	bool exact;	   /* rows match on the target just when their matched values have the same text */
 	bool discards; /* on-error is not "stop" */
 
 	/* What earlier attempts have taught. */

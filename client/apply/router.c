@@ -69,7 +69,7 @@ newcomer(Router *router, const Relation *relation)
 	if (options->source == NULL)
 		table.status =
 			mapping_includes(options->mapping, table.lineage) ? TABLE_READY : TABLE_IGNORED;
-	router->needs_copy |= table.status == TABLE_PENDING;
+	router->added_pending |= table.status == TABLE_PENDING;
 	return table;
 }
 

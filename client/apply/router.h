@@ -16,7 +16,7 @@ typedef struct Router
 	Arena arena;
 	struct Hash *routes; /* by the address of their relation */
 	int64 since;		 /* when it was last emptied */
-	bool needs_copy;	 /* it has met a table that was not tracked, and has made it pending */
+	bool added_pending;	 /* it has met a table that was not tracked; the caller clears it */
 } Router;
 
 extern void router_init(Router *router, Conn *target, Pipeline *pipeline,

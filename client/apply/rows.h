@@ -16,8 +16,8 @@ typedef struct RowList
 } RowList;
 
 /*
- * Sends the statement for rows from "first" on, until they are this large. Returns how many it took,
- * which is also the reply's number; 0 on failure. Ordinals count from the start of the list.
+ * Sends the statement for rows from "first" on, until they are this large. Returns how many it
+ * took, which is also the reply's number; 0 on failure. Ordinals count from the start of the list.
  */
 extern int32 rows_send(Pipeline *pipeline, const Statement *statement, RowList list, int32 first,
 					   size_t most_bytes, Reply reply, Error *error);

@@ -108,7 +108,8 @@ stop_at_conflict(const JournalEntry *entry, Error *error)
 	if (columns != NULL)
 		error_detail(error, "The target differs from the old row in the columns %s.", columns);
 	free(columns);
-	return error_hint(error, "Mend the target's row, or give %s a rule in the config, and run again.",
+	return error_hint(error,
+					  "Mend the target's row, or give %s a rule in the config, and run again.",
 					  conflict_name(entry->kind));
 }
 
@@ -136,11 +137,11 @@ record_conflict(Writer *writer, Item *item, ConflictKind kind, const PGresult *r
 	const char *differs_text = result_text(result, 0, SINGLE_DIFFERS);
 	json_t *differs = differs_text != NULL ? json_loads(differs_text, 0, NULL) : NULL;
 	bool stops = rules_stop(route, kind, differs);
-	JournalEntry entry = {
-		.kind = kind,
-		.resolution = name_resolution(&writer->scratch, &route->config.conflicts[kind]),
-		.transaction = &writer->transactions[item->change->transaction],
-		.item = item};
+	JournalEntry entry = {.kind = kind,
+						  .resolution =
+							  name_resolution(&writer->scratch, &route->config.conflicts[kind]),
+						  .transaction = &writer->transactions[item->change->transaction],
+						  .item = item};
 
 	if (!stops && entry.resolution[0] == '\0')
 		journal_count(&writer->journal, kind);

@@ -57,14 +57,15 @@ extern void statement_find_amiss(Statement *statement, const Route *route);
  * Without a key: ordinal, ctid and xmin of up to the wanted number of each row, in one scan.
  * "filters" says for each of the route's columns whether none of the wanted values is null.
  */
-extern void statement_locate(Statement *statement, const Route *route, const bool *filters, bool few);
+extern void statement_locate(Statement *statement, const Route *route, const bool *filters,
+							 bool few);
 
 /* The result of statement_single, which has one row. */
 typedef enum SingleField
 {
 	SINGLE_FOUND,
-	SINGLE_LOST,	  /* it was found and should have been written, but has been changed meanwhile */
-	SINGLE_DIFFERS,	  /* JSON: for each of the route's columns, whether it is in conflict; or null */
+	SINGLE_LOST,	/* it was found and should have been written, but has been changed meanwhile */
+	SINGLE_DIFFERS, /* JSON: for each of the route's columns, whether it is in conflict; or null */
 	SINGLE_TARGET_ROW /* JSON: their values as text, if there is a conflict */
 } SingleField;
 

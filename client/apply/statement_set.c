@@ -32,7 +32,7 @@ match_key(Statement *statement)
 {
 	const char *separator = "";
 
-	foreach_column(column, statement->route)
+	foreach_column (column, statement->route)
 	{
 		const TableColumn *target = column->target;
 
@@ -64,7 +64,7 @@ match_expected(Statement *statement)
 		return;
 	}
 	match_key(statement);
-	foreach_column(column, statement->route)
+	foreach_column (column, statement->route)
 	{
 		if (column->on_update == COMPARED_NEVER && !column->on_delete)
 			continue;
@@ -94,7 +94,7 @@ statement_copy(Statement *statement, const Route *route)
 	clause_add(statement, "COPY %s", route->table->quoted);
 	clause_insert_columns(statement);
 	clause_add(statement, " FROM STDIN");
-	foreach_column(column, route)
+	foreach_column (column, route)
 	{
 		if (!column->target->generated)
 			statement->arguments[statement->argument_count++] =
@@ -119,11 +119,11 @@ statement_update_all(Statement *statement, const Route *route, const Value *samp
 	bool sets = false;
 
 	clause_start(statement, route, true);
-	foreach_column(column, route)
+	foreach_column (column, route)
 		sets |= is_set(route, column, sample);
 	clause_add(statement, "%s", sets ? "UPDATE " : "SELECT FROM ");
 	clause_table(statement);
-	foreach_column(column, route)
+	foreach_column (column, route)
 	{
 		if (!is_set(route, column, sample))
 			continue;
@@ -135,7 +135,7 @@ statement_update_all(Statement *statement, const Route *route, const Value *samp
 	match_expected(statement);
 
 	/* UPDATE cannot set these, so they must be right already. */
-	foreach_column(column, route)
+	foreach_column (column, route)
 	{
 		if (!column->target->identity_always || (route->match == MATCH_KEY && column->matched))
 			continue;
@@ -193,7 +193,7 @@ add_filters(Statement *statement, const bool *filters, bool few)
 	const Route *route = statement->route;
 	int added = 0;
 
-	foreach_column(column, route)
+	foreach_column (column, route)
 	{
 		const TableColumn *target = column->target;
 
@@ -218,12 +218,13 @@ statement_locate(Statement *statement, const Route *route, const bool *filters, 
 	clause_text(statement, IMAGE_ORDINAL, NULL);
 	clause_add(statement, "::integer AS ordinal, ");
 	clause_text(statement, IMAGE_COUNT, NULL);
-	clause_add(statement,
-			   "::integer AS need FROM v) SELECT ordinal, place, version FROM"
-			   " (SELECT min(ordinal) OVER same AS ordinal, max(need) OVER same AS need, place, version,"
-			   " count(place) OVER (same ROWS UNBOUNDED PRECEDING) AS nth FROM"
-			   " (SELECT *, NULL::tid AS place, NULL::xid AS version FROM wanted UNION ALL"
-			   " SELECT image, NULL, NULL, place, version FROM (SELECT ");
+	clause_add(
+		statement,
+		"::integer AS need FROM v) SELECT ordinal, place, version FROM"
+		" (SELECT min(ordinal) OVER same AS ordinal, max(need) OVER same AS need, place, version,"
+		" count(place) OVER (same ROWS UNBOUNDED PRECEDING) AS nth FROM"
+		" (SELECT *, NULL::tid AS place, NULL::xid AS version FROM wanted UNION ALL"
+		" SELECT image, NULL, NULL, place, version FROM (SELECT ");
 	clause_row_text(statement, false);
 	clause_add(statement, " AS image, t.ctid AS place, t.xmin AS version FROM ");
 	clause_table(statement);

@@ -34,7 +34,8 @@ is_compared(const Single *single, const RouteColumn *column)
 	if (column->on_update != COMPARED_IF_CHANGED)
 		return column->on_update == COMPARED_ALWAYS;
 	new_value = change->new_row[column->source];
-	return new_value.length != VALUE_ABSENT && !value_equal(new_value, change->old_row[column->source]);
+	return new_value.length != VALUE_ABSENT &&
+		   !value_equal(new_value, change->old_row[column->source]);
 }
 
 static bool
@@ -42,7 +43,7 @@ can_conflict(const Single *single)
 {
 	bool compared = single->change->op == CHANGE_INSERT;
 
-	foreach_column(column, single->route)
+	foreach_column (column, single->route)
 		compared |= is_compared(single, column);
 	return compared;
 }
@@ -55,7 +56,7 @@ match_row(const Single *single)
 	const Value *key = change_key_row(single->change);
 	bool whole = single->route->match == MATCH_ROW;
 
-	foreach_column(column, single->route)
+	foreach_column (column, single->route)
 	{
 		const TableColumn *target = column->target;
 
@@ -98,7 +99,7 @@ add_takes(const Single *single, const Rule *rule)
 	static const char *const target_loses[RESOLUTIONS] = {
 		[RESOLVE_MAX] = "<", [RESOLVE_MAX_EQ] = "<=", [RESOLVE_MIN] = ">", [RESOLVE_MIN_EQ] = ">="};
 
-	foreach_column(column, single->route)
+	foreach_column (column, single->route)
 	{
 		if (rule->by != NULL && strcmp(column->name, rule->by) == 0)
 			by = column;
@@ -132,11 +133,12 @@ add_found(const Single *single)
 	Statement *statement = single->statement;
 	const char *separator = "";
 
-	clause_add(statement, "WITH locked AS MATERIALIZED (SELECT t.ctid AS place, t.tableoid AS part");
+	clause_add(statement,
+			   "WITH locked AS MATERIALIZED (SELECT t.ctid AS place, t.tableoid AS part");
 	if (can_conflict(single))
 	{
 		clause_add(statement, ", ARRAY[");
-		foreach_column(column, single->route)
+		foreach_column (column, single->route)
 		{
 			clause_separate(statement, &separator, ", ");
 			clause_add(statement, "%s", is_compared(single, column) ? "NOT " : "false");
@@ -150,7 +152,7 @@ add_found(const Single *single)
 			add_takes(single, &single->rules.rules[i]);
 		}
 		clause_add(statement, "] AS takes");
-		foreach_column(column, single->route)
+		foreach_column (column, single->route)
 			clause_add(statement, ", t.%s AS c%d", column->target->quoted, column->source);
 	}
 	clause_add(statement, " FROM ");
@@ -163,8 +165,9 @@ add_found(const Single *single)
 	else if (single->change->op == CHANGE_INSERT)
 		clause_add(statement, "true AS conflict, true = ANY (takes) AS writes FROM locked)");
 	else
-		clause_add(statement, "true = ANY (differs) AS conflict,"
-							  " false = ALL (differs) OR true = ANY (takes) AS writes FROM locked)");
+		clause_add(statement,
+				   "true = ANY (differs) AS conflict,"
+				   " false = ALL (differs) OR true = ANY (takes) AS writes FROM locked)");
 }
 
 /* Integers are added as numerics, so that only a result that does not fit is refused. */
@@ -173,8 +176,8 @@ add_delta(const Single *single, const RouteColumn *column)
 {
 	Statement *statement = single->statement;
 	Oid type = column->target->base_oid;
-	const char *sum = type == INT2OID || type == INT4OID || type == INT8OID ? "numeric"
-																			: column->target->cast;
+	const char *sum =
+		type == INT2OID || type == INT4OID || type == INT8OID ? "numeric" : column->target->cast;
 
 	clause_add(statement, "(coalesce(t.%s::%s, '0') + (", column->target->quoted, sum);
 	clause_text(statement, IMAGE_AFTER, column);
@@ -218,7 +221,7 @@ has_identity(const Route *route)
 {
 	bool any = false;
 
-	foreach_column(column, route)
+	foreach_column (column, route)
 		any |= column->target->identity_always;
 	return any;
 }
@@ -227,7 +230,7 @@ static void
 add_identity_stays(const Single *single)
 {
 	clause_add(single->statement, "(true");
-	foreach_column(column, single->route)
+	foreach_column (column, single->route)
 	{
 		if (!column->target->identity_always)
 			continue;
@@ -245,11 +248,11 @@ add_update(const Single *single)
 	const char *separator = " SET ";
 	bool sets = false;
 
-	foreach_column(column, single->route)
+	foreach_column (column, single->route)
 		sets |= !column->target->generated && !column->target->identity_always;
 	clause_add(statement, ", written AS (%s ", sets ? "UPDATE" : "SELECT 1 FROM");
 	clause_table(statement);
-	foreach_column(column, single->route)
+	foreach_column (column, single->route)
 	{
 		if (column->target->generated || column->target->identity_always)
 			continue;
@@ -303,7 +306,7 @@ add_replace(const Single *single)
 
 		if (target->generated)
 			continue;
-		foreach_column(column, single->route)
+		foreach_column (column, single->route)
 			mapped = column->target == target ? column : mapped;
 		clause_separate(statement, &separator, ", ");
 		if (mapped != NULL)
@@ -319,8 +322,8 @@ inserts_if_missing(const Single *single)
 {
 	const RuleList *missing = &single->route->config.conflicts[CONFLICT_UPDATE_MISSING];
 
-	return single->change->op == CHANGE_INSERT ||
-		   (missing->rules[0].use == RESOLVE_OVERWRITE && route_can_insert(single->route, single->after));
+	return single->change->op == CHANGE_INSERT || (missing->rules[0].use == RESOLVE_OVERWRITE &&
+												   route_can_insert(single->route, single->after));
 }
 
 static void
@@ -335,7 +338,7 @@ add_result(const Single *single, bool replaces)
 			   replaces ? " AND NOT EXISTS (SELECT FROM removed)" : "");
 	if (can_conflict(single))
 	{
-		foreach_column(column, single->route)
+		foreach_column (column, single->route)
 		{
 			clause_separate(statement, &separator, ", ");
 			clause_add(statement, "CASE num_nulls(c%d) WHEN 0 THEN concat(c%d) END", column->source,

@@ -68,7 +68,10 @@ writer_truncate(Writer *writer, Item *items, int32 count, Error *error)
 			writer_log_discard(writer, item);
 			continue;
 		}
-		appendStringInfo(&sql, deletes ? "DELETE FROM %s%s;" : first == NULL ? "TRUNCATE %s%s" : ", %s%s",
+		appendStringInfo(&sql,
+						 deletes		 ? "DELETE FROM %s%s;"
+						 : first == NULL ? "TRUNCATE %s%s"
+										 : ", %s%s",
 						 item->route->table->only, item->route->table->quoted);
 		first = first != NULL ? first : item;
 	}

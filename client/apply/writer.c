@@ -76,8 +76,8 @@ probe_tables(Writer *writer, FoldedTable *tables, Error *error)
 static bool
 handle_deferred(const Reply *reply, const PGresult *result, Error *error)
 {
-	return result != NULL ||
-		   (error_is_refusal(error) && writer_blame(reply->owner, SETBACK_UNSETTLED, reply->subject));
+	return result != NULL || (error_is_refusal(error) &&
+							  writer_blame(reply->owner, SETBACK_UNSETTLED, reply->subject));
 }
 
 /* Deferred triggers fire where the source transaction ended, so that a failure names it. */
@@ -86,7 +86,8 @@ fire_deferred(Writer *writer, Item *last, Error *error)
 {
 	return pipeline_send(writer->pipeline, "SET CONSTRAINTS ALL IMMEDIATE", NO_PARAMS,
 						 (Reply){handle_deferred, writer, last, 0}, error) &&
-		   pipeline_send(writer->pipeline, "SET CONSTRAINTS ALL DEFERRED", NO_PARAMS, NO_REPLY, error);
+		   pipeline_send(writer->pipeline, "SET CONSTRAINTS ALL DEFERRED", NO_PARAMS, NO_REPLY,
+						 error);
 }
 
 static bool
@@ -111,7 +112,7 @@ write_in_order(Writer *writer, Item *items, int32 count, bool folded, Error *err
 		}
 		if (ok && fired != NULL &&
 			(item + 1 < items + count ? item[1].change->transaction != item->change->transaction
-								 : writer->closes))
+									  : writer->closes))
 		{
 			ok = fire_deferred(writer, fired, error);
 			fired = NULL;
@@ -145,7 +146,8 @@ writer_write_rows(Writer *writer, Item *items, int32 count, bool may_cut, Error 
 		return false;
 	writer->ordered_count = folded ? count_ordered(items, count) : count;
 	if (may_cut && writer->ordered_count > MOST_ORDERED)
-		return pipeline_drain(writer->pipeline, error) && writer_blame(writer, SETBACK_TOO_LONG, NULL);
+		return pipeline_drain(writer->pipeline, error) &&
+			   writer_blame(writer, SETBACK_TOO_LONG, NULL);
 	for (FoldedTable *table = tables; table != NULL; table = table->next)
 	{
 		if (!table->ordered && !bulk_write(writer, table, error))

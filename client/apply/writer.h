@@ -22,7 +22,8 @@ typedef enum Setback
 	SETBACK_UNSETTLED /* the culprit cannot be applied, and on-error has no say */
 } Setback;
 
-/* Versions of a row that one transaction makes cannot be pruned, so each costs more than the last. */
+/* Versions of a row that one transaction makes cannot be pruned, so each costs more than the last.
+ */
 #define MOST_ORDERED 2000
 /* After so many failures of set-based statements, a whole chunk is applied in order. */
 #define FAILURES_BEFORE_ORDER 4
@@ -34,10 +35,10 @@ typedef struct Writer
 	const ApplyOptions *options;
 	Journal journal;
 	Statement statement;
-	Arena scratch; /* for one attempt */
+	Arena scratch;					 /* for one attempt */
 	const Transaction *transactions; /* of the batch */
 
-	bool closes; /* the chunk ends with a commit */
+	bool closes;  /* the chunk ends with a commit */
 	int failures; /* of set-based statements in this chunk; the caller clears it */
 	Setback setback;
 	Item *culprit;

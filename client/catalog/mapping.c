@@ -29,6 +29,17 @@ mapping_schema_reserved(const char *schema)
 		   strncmp(schema, "walferry_fence", strlen("walferry_fence")) == 0;
 }
 
+bool
+mapping_is_empty(const Mapping *mapping)
+{
+	int stated = mapping->include.count + mapping->exclude.count + mapping->schemas_from.count +
+				 mapping->table_count;
+
+	for (ConflictKind kind = 0; kind < RULED_CONFLICTS; kind++)
+		stated += mapping->conflicts[kind].count;
+	return stated == 0 && mapping->on_error == ON_ERROR_UNSET;
+}
+
 static int
 compare_config(const void *key, const void *element)
 {

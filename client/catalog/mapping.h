@@ -58,6 +58,9 @@ extern bool mapping_schema_reserved(const char *schema);
 /* Whether this table is taken: it or an ancestor is included, and none is excluded. */
 extern bool mapping_includes(const Mapping *mapping, Lineage lineage);
 
+/* Whether it states nothing, as a zeroed one does. */
+extern bool mapping_is_empty(const Mapping *mapping);
+
 /* The entry of exactly this table, or NULL. */
 extern const TableConfig *mapping_find(const Mapping *mapping, TableName table);
 /*

@@ -1,5 +1,6 @@
 /*
- * Moving a replication forward from its slot, for "run" and for the verbs that need it at a position.
+ * Moving a replication forward from its slot, for "run" and for the verbs that need it at a
+ * position.
  */
 #ifndef COMMAND_FOLLOW_H
 #define COMMAND_FOLLOW_H
@@ -13,16 +14,27 @@ extern bool follow_require(Conn *target, const char *name, Replication *replicat
 /*
  * Returns once the position has reached this record boundary and no table waits for a copy. If a
  * "run" is going it waits for that; otherwise, or if that one ends, it does the work itself. Under
- * a hold, a table that had to be copied meanwhile has a copy LSN beyond the position.
+ * a hold at this LSN it copies nothing and waits for no copy: a table may then not be ready, or
+ * have a copy LSN beyond the position.
  */
 extern bool follow_drain(const Options *options, Lsn lsn, Error *error);
 
-/*
- * Copies what is left and applies until there, on connections that the caller has opened. The
- * target's has CONN_WRITER and holds the name's lock.
- */
-extern bool follow_until(Conn *source, Conn *target, const Options *options, Lsn until,
-						 Error *error);
+/* A replication that this process moves. The target's connection has CONN_WRITER and the lock. */
+typedef struct Follower
+{
+	const Options *options;
+	Conn *source;
+	Conn *target;
+	Replication replication;
+	bool moved; /* since that was loaded */
+} Follower;
+
+/* Refuses one that "cutover --reverse" has ended, or whose slot cannot serve it. */
+extern bool follow_validate(const Follower *follower, Error *error);
+/* With pgoutput, brings the publications up to date, and has tables copied that they lacked. */
+extern bool follow_publish(const Follower *follower, Error *error);
+/* Copies what is left, and applies until there. "boundary" says that it is the end of a record. */
+extern bool follow_until(Follower *follower, Lsn until, bool boundary, Error *error);
 
 extern CopyOptions follow_copy_options(const Options *options, DecoderKind decoder,
 									   bool follows_ddl);

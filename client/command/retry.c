@@ -13,8 +13,8 @@
 #define LOCK_PAUSE_MS 50
 #define OBJECT_IN_USE "55006"
 
-static void
-record_failure(const Options *options, const Error *failure)
+void
+retry_record(const Options *options, const Error *failure)
 {
 	Error ignored;
 	Conn *target;
@@ -43,7 +43,7 @@ retry_run(const Options *options, Attempt attempt, void *context, Error *error)
 		if (error->interrupted || interrupt_requested())
 			break;
 		if (established)
-			record_failure(options, error);
+			retry_record(options, error);
 		if (!error->retry || !established)
 			return false;
 		if (clock_steady() - start >= HEALTHY_MICROS)
@@ -96,5 +96,6 @@ retry_lock(Conn *target, const Options *options, Error *error)
 	/* After a lost connection, the holder may be our own last session. */
 	error->retry = stats.reconnects > 0;
 	error_detail(error, "Its session on the target is process %d.", holder);
-	return error_hint(error, "Stop it, use another --name, or add --standby to wait as a hot spare.");
+	return error_hint(error,
+					  "Stop it, use another --name, or add --standby to wait as a hot spare.");
 }

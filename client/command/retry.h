@@ -19,6 +19,9 @@ typedef bool (*Attempt)(const Options *options, void *context, bool *established
  */
 extern bool retry_run(const Options *options, Attempt attempt, void *context, Error *error);
 
+/* Keeps a failure for "status" and "skip", on a connection of its own. */
+extern void retry_record(const Options *options, const Error *failure);
+
 /*
  * Takes the name's lock. It waits a moment for the session of a client that has just died, and with
  * --standby for as long as it takes.

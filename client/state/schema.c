@@ -68,9 +68,10 @@ const char state_schema_ddl[] =
 					  " name text, conflict text, count bigint NOT NULL, PRIMARY KEY (name, conflict));"
 
 					  "CREATE TABLE walferry_state.skips ("
-" name text, lsn pg_lsn,"
-" sqlstate text, message text," /* of the refusal, if it is on-error that discards it */
-" PRIMARY KEY (name, lsn));"
+					  " name text, lsn pg_lsn,"
+					  " sqlstate text, message text," /* of the refusal, if it is on-error that
+														 discards it */
+					  " PRIMARY KEY (name, lsn));"
 
 					  "CREATE TABLE walferry_state.errors ("
 					  " name text PRIMARY KEY,"

@@ -80,6 +80,10 @@ read_replication(const PGresult *result, Replication *replication)
 	replication->position = lsn_from(result_text(result, 0, 4));
 	replication->hold_at = lsn_from(result_text(result, 0, 5));
 	replication->generation = result_int(result, 0, 6);
+	replication->follows_ddl = result_bool(result, 0, 7);
+	replication->two_way = result_bool(result, 0, 8);
+	replication->mapped = result_bool(result, 0, 9);
+	strlcpy(replication->reversed, PQgetvalue(result, 0, 10), sizeof(replication->reversed));
 }
 
 static bool
@@ -109,13 +113,16 @@ state_load(Conn *target, const char *name, Replication *replication, Error *erro
 		return true;
 
 	/* Through JSON, so that a later format's columns do not fail the query before the check. */
-	result = conn_select(target, error,
-						 "SELECT f.version, j->>'source_system', j->>'decoder', j->>'phase',"
-						 " j->>'position', j->>'hold_at', j->>'generation'"
-						 " FROM (SELECT max(version) AS version FROM walferry_state.format) f"
-						 " LEFT JOIN (SELECT to_json(r) AS j FROM walferry_state.replications r"
-						 "  WHERE name = $1) r ON true",
-						 name);
+	result = conn_select(
+		target, error,
+		"SELECT f.version, j->>'source_system', j->>'decoder', j->>'phase',"
+		" j->>'position', j->>'hold_at', j->>'generation', n->>'" NOTE_DDL "' = 'on',"
+		" n->>'" NOTE_TWO_WAY "' = 'on', n->>'" NOTE_MAPPED "' = 'on', n->>'reversed'"
+		" FROM (SELECT max(version) AS version FROM walferry_state.format) f"
+		" LEFT JOIN (SELECT to_json(r) AS j FROM walferry_state.replications r"
+		"  WHERE name = $1) r ON true,"
+		" (SELECT json_object_agg(key, left(value, 63)) FROM walferry_state.notes WHERE name = $1) notes (n)",
+		name);
 	if (result == NULL)
 	{
 		target->has_state = false;
@@ -245,6 +252,14 @@ state_try_lock(Conn *target, const char *name, bool *locked, Error *error)
 	*locked = result != NULL && result_bool(result, 0, 0);
 	target->has_state = result != NULL && result_bool(result, 0, 1);
 	return conn_discard(result);
+}
+
+bool
+state_wait_lock(Conn *target, const char *name, Error *error)
+{
+	return conn_run(target, error,
+					"SELECT set_config('lock_timeout', '5s', true), pg_advisory_lock(" LOCK_RUN ")",
+					name);
 }
 
 bool

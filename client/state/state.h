@@ -26,6 +26,12 @@ typedef enum Phase
 
 extern const char *phase_name(Phase phase);
 
+/* Notes that "run" keeps, so that other verbs move the replication as it would. Each is "on" or
+ * absent. */
+#define NOTE_DDL "ddl"
+#define NOTE_TWO_WAY "two-way"
+#define NOTE_MAPPED "mapped" /* it has a config with filters, names or rules */
+
 typedef struct Replication
 {
 	bool exists;
@@ -35,6 +41,12 @@ typedef struct Replication
 	Lsn position; /* LSN_NONE until its slot exists */
 	Lsn hold_at;  /* LSN_NONE, or where a barrier makes apply wait */
 	int64 generation;
+
+	/* From the notes below. */
+	bool follows_ddl;
+	bool two_way;
+	bool mapped;
+	char reversed[NAMEDATALEN];
 } Replication;
 
 /* Creates the schema unless it is there. Not within a transaction. */
@@ -63,6 +75,8 @@ extern bool state_begin_marked(Conn *target, Error *error);
 
 /* One client at a time per name: a lock that lasts until the session ends. */
 extern bool state_try_lock(Conn *target, const char *name, bool *locked, Error *error);
+/* Waits a few seconds at most. */
+extern bool state_wait_lock(Conn *target, const char *name, Error *error);
 /* The server process that holds it, or 0. */
 extern bool state_lock_holder(Conn *target, const char *name, int *pid, Error *error);
 

@@ -132,6 +132,19 @@ tracked_store(Conn *target, const char *name, const TrackedTable *tables, int co
 }
 
 bool
+tracked_highest_lsn(Conn *target, const char *name, Lsn *lsn, Error *error)
+{
+	PGresult *result = conn_select(
+		target, error,
+		"SELECT max(copy_lsn) FROM walferry_state.tables WHERE name = $1 AND status = 'ready'",
+		name);
+
+	if (result != NULL)
+		*lsn = Max(*lsn, lsn_from(result_text(result, 0, 0)));
+	return conn_discard(result);
+}
+
+bool
 tracked_remove(Conn *target, const char *name, Oid oid, Error *error)
 {
 	return conn_run(target, error,

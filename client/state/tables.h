@@ -47,6 +47,8 @@ extern void tracked_free(TrackedTables *tables);
 /* Inserts or replaces, in one statement. The progress columns of a replaced row are kept. */
 extern bool tracked_store(Conn *target, const char *name, const TrackedTable *tables, int count,
 						  Error *error);
+/* Raises *lsn to the latest copy LSN of a table that is ready. */
+extern bool tracked_highest_lsn(Conn *target, const char *name, Lsn *lsn, Error *error);
 extern bool tracked_remove(Conn *target, const char *name, Oid oid, Error *error);
 
 #endif
