@@ -110,7 +110,10 @@ set_text(const OptionSpec *spec, const char *text, const char **field, Error *er
 							  "expected at most %d lower-case letters, digits and underscores",
 							  (int) spec->most);
 	if (spec->kind == OPTION_PATTERN && mapping_pattern_problem(text) != NULL)
-		return error_set_code(error, EXIT_USAGE, "%s", mapping_pattern_problem(text));
+	{
+		error_set_code(error, EXIT_USAGE, "expected a pattern such as public.order*");
+		return error_detail(error, "%s", mapping_pattern_problem(text));
+	}
 	*field = text;
 	return true;
 }

@@ -41,8 +41,10 @@ read_patterns(Document *document, const Node *node, const char *what, NameList *
 			return false;
 		problem = mapping_pattern_problem(item->text);
 		if (problem != NULL)
-			return document_error(document, item->line, "invalid pattern \"%s\": %s", item->text,
-								  problem);
+		{
+			document_error(document, item->line, "invalid pattern \"%s\"", item->text);
+			return error_detail(document->error, "%s", problem);
+		}
 		patterns->names[i] = item->text;
 	}
 	return true;

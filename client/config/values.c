@@ -152,8 +152,11 @@ value_table(Document *document, const Node *node, TableName *table)
 		return false;
 	problem = mapping_pattern_problem(node->text);
 	if (problem != NULL)
-		return document_error(document, node->line, "invalid table name \"%.*s\": %s",
-							  shown_length(node->text), node->text, problem);
+	{
+		document_error(document, node->line, "invalid table name \"%.*s\"",
+					   shown_length(node->text), node->text);
+		return error_detail(document->error, "%s", problem);
+	}
 	end = node->text + strlen(node->text);
 	while (end > node->text && strchr(SPACES, end[-1]) != NULL)
 		end--;
@@ -167,7 +170,7 @@ value_table(Document *document, const Node *node, TableName *table)
 			quoted = !quoted;
 		else if (!quoted && *c == '.')
 			*table = (TableName){.schema = table->name, .name = ++out};
-		else if (!quoted && (*c == '*' || *c == '?'))
+		else if (!quoted && strchr("*?,", *c) != NULL)
 		{
 			document_error(document, node->line, "\"%s\" is a pattern, not one table", node->text);
 			return error_hint(document->error,
