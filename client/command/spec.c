@@ -8,7 +8,7 @@ const VerbSpec verb_specs[] = {
 	{"check", VERB_CHECK, command_check, NULL, "List what stands in the way, each with its fix"},
 	{"run", VERB_RUN, command_run, NULL, "Copy the source to the target, and keep it in step"},
 	{"status", VERB_STATUS, command_status, NULL, "Show phase, progress, lag and the last error"},
-	{"verify", VERB_VERIFY, command_verify, NULL, "Compare the rows of both sides exactly"},
+	{"verify", VERB_VERIFY, command_verify, "[TABLE...]", "Compare the rows of both sides exactly"},
 	{"resync", VERB_RESYNC, command_resync, "TABLE...", "Copy these tables again"},
 	{"schema-diff", VERB_SCHEMA_DIFF, command_schema_diff, NULL,
 	 "Print the DDL that would make the target's tables match"},

@@ -31,29 +31,6 @@ PENDING(command_drop)
 #include "command/config.h"
 #include "command/preflight.h"
 
-__attribute__((weak)) bool
-preflight_run(Conn *source, Conn *target, const Options *options, const Replication *replication,
-			  Error *error)
-{
-	(void) source, (void) target, (void) options, (void) replication, (void) error;
-	log_warning("the checks before a run are not built yet");
-	return true;
-}
-
-__attribute__((weak)) const char *
-mapping_pattern_problem(const char *pattern)
-{
-	(void) pattern;
-	return "patterns are not built yet";
-}
-
-__attribute__((weak)) bool
-mapping_includes(const Mapping *mapping, Lineage lineage)
-{
-	(void) mapping, (void) lineage;
-	return true;
-}
-
 #include "command/follow.h"
 
 __attribute__((weak)) bool
