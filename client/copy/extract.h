@@ -13,6 +13,7 @@
 #ifndef COPY_EXTRACT_H
 #define COPY_EXTRACT_H
 
+#include "catalog/listing.h"
 #include "copy/manifest.h"
 #include "stream/slot.h"
 
@@ -22,8 +23,9 @@ typedef struct ExtractRows ExtractRows;
 /* Imports the snapshot and lists the tables. The snapshot may be closed once this returns. */
 extern Extract *extract_open(const char *conninfo, const Snapshot *snapshot, const Mapping *mapping,
 							 Error *error);
-/* Lives until extract_close. */
+/* These live until extract_close. */
 extern const Manifest *extract_manifest(const Extract *extract);
+extern const Listing *extract_listing(const Extract *extract);
 /* Ends the snapshot and its locks, once no more rows are needed. The manifest stays. */
 extern void extract_release(Extract *extract);
 /* Takes NULL. */

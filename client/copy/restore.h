@@ -60,6 +60,12 @@ extern bool restore_end(Restore *restore, Error *error);
 /* Takes NULL. */
 extern void restore_free(Restore *restore);
 
+/* Does the steps that a crash left, when every table has its rows, and ends as restore_end. */
+extern bool restore_resume(Conn *target, const CopyOptions *options, Error *error);
+
+/* The note that is set once the target has the schema of the first copy: its fingerprint. */
+#define NOTE_SCHEMA "copy.schema"
+
 /* Whether copy_finish has work, and from which position on. One round trip. */
 extern bool restore_remainder(Conn *target, const char *name, CopyRemainder *remainder,
 							  Error *error);

@@ -1,0 +1,330 @@
+/*
+ * A snapshot does not protect a table from TRUNCATE or from a rewrite, after which it reads as
+ * empty, and queries see the present columns whatever the snapshot. So the leader locks the tables,
+ * and then compares the catalog under the snapshot with what the server's caches say now. If the
+ * two agree, they do so until the leader lets go.
+ */
+#include "postgres_fe.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "catalog/table.h"
+#include "copy/archive.h"
+#include "copy/extract_private.h"
+#include "copy/pg_dump.h"
+
+/* No server raises it. */
+#define SQLSTATE_OUTDATED "72W01"
+
+static const char survey_query[] =
+	"SELECT pg_relation_filenode(c.oid) IS DISTINCT FROM c.relfilenode"
+	"  OR to_regclass(w.name) IS DISTINCT FROM c.oid"
+	"  OR EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0"
+	"   AND CASE WHEN pg_relation_filenode(c.oid) IS NOT NULL THEN a.attname::text IS DISTINCT FROM"
+	"   (pg_identify_object_as_address('pg_class'::regclass, c.oid, a.attnum)).object_names[3] END),"
+	" pg_relation_size(c.oid) / current_setting('block_size')::bigint,"
+	" pg_relation_size(c.oid) + coalesce((SELECT relpages FROM pg_class WHERE oid = c.reltoastrelid),"
+	"  0) * current_setting('block_size')::bigint"
+	" FROM unnest($1::oid[], $2::text[]) WITH ORDINALITY w (oid, name, place)"
+	" JOIN pg_class c USING (oid) ORDER BY place";
+
+bool
+extract_outdated(const Error *error)
+{
+	return error_is(error, SQLSTATE_OUTDATED);
+}
+
+static bool
+outdated(Error *error)
+{
+	strlcpy(error->sqlstate, SQLSTATE_OUTDATED, sizeof(error->sqlstate));
+	error->retry = true;
+	return false;
+}
+
+/* Tells apart the failures of locking many tables, by us or by pg_dump. */
+static bool
+locking_failed(const Extract *extract, Error *error)
+{
+	if (error_is(error, "42P01") || error_is(error, "3F000") || error_is(error, "42809") ||
+		error_is(error, "40P01") || error_is(error, "55P03"))
+		return outdated(error);
+	if (error_is(error, "53200"))
+	{
+		error_detail(error, "The copy locks all %d tables at once, and so does pg_dump.",
+					 extract->manifest.count);
+		error_hint(error,
+				   "Raise max_locks_per_transaction on the source, so that it times "
+				   "max_connections is above %d, and restart that server.",
+				   2 * extract->manifest.count);
+	}
+	return false;
+}
+
+static void
+list_tables(Extract *extract)
+{
+	Manifest *manifest = &extract->manifest;
+
+	manifest->count = extract->listing.count;
+	manifest->tables = arena_array(&manifest->arena, ManifestTable, manifest->count);
+	for (int i = 0; i < manifest->count; i++)
+	{
+		const ListedTable *listed = &extract->listing.tables[i];
+
+		manifest->tables[i] = (ManifestTable){
+			.oid = listed->oid,
+			.table = listed->table,
+			.lineage = listed->lineage,
+			.included = listed->included,
+			.partitioned = listed->partitioned,
+			.unlogged = listed->unlogged,
+			.extension_filter = listed->extension_filter,
+			.withheld = mapping_config(extract->mapping, listed->lineage).exclude_columns};
+	}
+}
+
+/* Exports the snapshot anew, so that the slot's connection need not stay. */
+static bool
+take_over(Extract *extract, Error *error)
+{
+	Manifest *manifest = &extract->manifest;
+	PGresult *result = conn_select(extract->leader, error,
+								   "SELECT pg_export_snapshot()::text, 0 UNION ALL"
+								   " SELECT NULL, oid::bigint FROM pg_class"
+								   " WHERE relkind = 'm' AND relispopulated ORDER BY 2");
+
+	if (result == NULL)
+		return error_wrap(error, "could not export a snapshot on the source");
+	strlcpy(extract->snapshot.name, result_text(result, 0, 0), sizeof(extract->snapshot.name));
+	manifest->filled_views = arena_array(&manifest->arena, Oid, PQntuples(result));
+	for (int row = 1; row < PQntuples(result); row++)
+		manifest->filled_views[manifest->filled_count++] = (Oid) result_int(result, row, 1);
+	return conn_discard(result);
+}
+
+Extract *
+extract_open(const char *conninfo, const Snapshot *snapshot, const Mapping *mapping, Error *error)
+{
+	Extract *extract = pg_malloc0(sizeof(Extract));
+
+	pthread_mutex_init(&extract->leader_use, NULL);
+	extract->mapping = mapping;
+	extract->leader = conn_open(conninfo, CONN_SOURCE, error);
+	if (extract->leader == NULL || !snapshot_import(extract->leader, snapshot, error) ||
+		!take_over(extract, error) ||
+		!listing_load(extract->leader, mapping, &extract->listing, error))
+	{
+		extract_close(extract);
+		return NULL;
+	}
+	extract->manifest.lsn = snapshot->lsn;
+	extract->manifest.version = extract->leader->version;
+	list_tables(extract);
+	return extract;
+}
+
+const Manifest *
+extract_manifest(const Extract *extract)
+{
+	return &extract->manifest;
+}
+
+const Listing *
+extract_listing(const Extract *extract)
+{
+	return &extract->listing;
+}
+
+void
+extract_release(Extract *extract)
+{
+	conn_close(extract->leader);
+	extract->leader = NULL;
+}
+
+void
+extract_close(Extract *extract)
+{
+	if (extract == NULL)
+		return;
+	extract_release(extract);
+	manifest_free(&extract->manifest);
+	listing_free(&extract->listing);
+	pthread_mutex_destroy(&extract->leader_use);
+	pg_free(extract);
+}
+
+static bool
+lock_tables(Extract *extract, ManifestTable *const *tables, int count, Error *error)
+{
+	StringInfoData sql;
+	bool ok;
+
+	initStringInfo(&sql);
+	for (int i = 0; i < count; i++)
+	{
+		appendStringInfoString(&sql, i == 0 ? "LOCK TABLE ONLY " : ", ONLY ");
+		sql_append_table(&sql, tables[i]->table);
+	}
+	appendStringInfoString(&sql, " IN ACCESS SHARE MODE");
+	ok = conn_run_script(extract->leader, sql.data, error);
+	pfree(sql.data);
+	if (ok)
+		return true;
+	error_wrap(error, "could not lock the source's tables");
+	if (error_is(error, "42501"))
+		return error_hint(error, "Grant this role SELECT on the table, or exclude it.");
+	return locking_failed(extract, error);
+}
+
+/* Fails if a table is no longer what the snapshot shows. */
+static bool
+survey_tables(Extract *extract, ManifestTable *const *tables, int count, Error *error)
+{
+	StringInfoData oids;
+	StringInfoData names;
+	PGresult *result;
+	bool ok;
+
+	initStringInfo(&oids);
+	initStringInfo(&names);
+	for (int i = 0; i < count; i++)
+	{
+		char *name = sql_table(tables[i]->table);
+
+		sql_array_add(&oids, text_number(tables[i]->oid).text);
+		sql_array_add(&names, name);
+		pg_free(name);
+	}
+	result = conn_select(extract->leader, error, survey_query, sql_array(&oids), sql_array(&names));
+	ok = result != NULL || error_wrap(error, "could not examine the source's tables");
+	for (int i = 0; ok && i < count; i++)
+	{
+		tables[i]->pages = result_int(result, i, 1);
+		tables[i]->bytes = result_int(result, i, 2);
+		if (result_bool(result, i, 0))
+		{
+			error_set(error, "%s.%s was rewritten, truncated or altered after the snapshot",
+					  tables[i]->table.schema, tables[i]->table.name);
+			ok = outdated(error);
+		}
+	}
+	PQclear(result);
+	pfree(oids.data);
+	pfree(names.data);
+	return ok;
+}
+
+static void
+offer_table(Arena *arena, ManifestTable *table, const Table *described)
+{
+	table->offered = true;
+	table->columns = arena_array(arena, ManifestColumn, described->column_count);
+	for (int i = 0; i < described->column_count; i++)
+	{
+		const TableColumn *column = &described->columns[i];
+
+		if (!column->virtual_generated && name_list_find(&table->withheld, column->name) < 0)
+			table->columns[table->column_count++] = (ManifestColumn){
+				arena_strdup(arena, column->name), column->base_oid, column->generated};
+	}
+}
+
+static bool
+describe_tables(Extract *extract, ManifestTable *const *tables, int count, Error *error)
+{
+	Arena arena = {0};
+	TableName *names = arena_array(&arena, TableName, count);
+	const Table *described;
+
+	for (int i = 0; i < count; i++)
+		names[i] = tables[i]->table;
+	described = table_describe(extract->leader, &arena, names, count, error);
+	for (int i = 0; described != NULL && i < count; i++)
+		offer_table(&extract->manifest.arena, tables[i], &described[i]);
+	arena_free(&arena);
+	return described != NULL;
+}
+
+bool
+extract_lock(Extract *extract, bool (*wanted)(void *context, Oid oid), void *context, Error *error)
+{
+	Manifest *manifest = &extract->manifest;
+	ManifestTable **tables = arena_array(&manifest->arena, ManifestTable *, manifest->count);
+	int count = 0;
+
+	for (ManifestTable *table = manifest->tables; table < manifest->tables + manifest->count;
+		 table++)
+	{
+		if (table->included && !table->partitioned &&
+			(wanted == NULL || wanted(context, table->oid)))
+			tables[count++] = table;
+	}
+	if (count > 0 && !(lock_tables(extract, tables, count, error) &&
+					   survey_tables(extract, tables, count, error) &&
+					   describe_tables(extract, tables, count, error)))
+		return false;
+	return conn_run_script(extract->leader, "SAVEPOINT " EXTRACT_SAVEPOINT, error);
+}
+
+/* pg_dump would fail at a table that it may not read, even one that is not taken. */
+static TableName *
+find_unreadable(Extract *extract, int *count, Error *error)
+{
+	PGresult *result = conn_select(
+		extract->leader, error,
+		"SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+		" WHERE relkind IN ('r', 'p') AND c.oid >= 16384"
+		" AND NOT (has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'))");
+	TableName *names = arena_array(&extract->manifest.arena, TableName, PQntuples(result));
+
+	*count = 0;
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		TableName name = {result_text(result, row, 0), result_text(result, row, 1)};
+		const ManifestTable *table = manifest_find(&extract->manifest, name);
+
+		if (table != NULL && !table->included)
+			names[(*count)++] = table->table;
+	}
+	return conn_discard(result) ? names : NULL;
+}
+
+/* The dump gets stored, so a user mapping that holds a password is overwritten with spaces. */
+static bool
+blank_passwords(char *dump, size_t length, Error *error)
+{
+	Archive archive;
+	bool ok = archive_read(dump, length, &archive, error);
+
+	for (int i = 0; ok && i < archive.count; i++)
+	{
+		const ArchiveEntry *entry = &archive.entries[i];
+
+		if (archive_is(entry, "USER MAPPING") && strstr(entry->definition, "password") != NULL)
+			memset(dump + entry->definition_offset, ' ', strlen(entry->definition));
+	}
+	archive_free(&archive);
+	return ok;
+}
+
+bool
+extract_dump(Extract *extract, const char *pg_dump, StringInfo dump, Error *error)
+{
+	int start = dump->len;
+	DumpProgram program;
+	const TableName *omitted;
+	int count;
+
+	if (!pg_dump_choose(pg_dump, extract->leader->version, &program, error))
+		return false;
+	omitted = find_unreadable(extract, &count, error);
+	if (omitted == NULL)
+		return false;
+	log_debug("dumping the schema with %s", program.path);
+	if (!pg_dump_run(&program, extract->leader, extract->snapshot.name, omitted, count, dump,
+					 error))
+		return locking_failed(extract, error);
+	return blank_passwords(dump->data + start, dump->len - start, error);
+}

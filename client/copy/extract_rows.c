@@ -1,0 +1,198 @@
+/*
+ * Reading rows under the leader's snapshot.
+ *
+ * DDL that waits for the leader's lock makes every later request for that table wait too, and no
+ * server can see that the leader waits for its readers. So a reader locks with NOWAIT, and if that
+ * is refused it reads the table on the leader's connection, which has the lock.
+ */
+#include "postgres_fe.h"
+
+#include "copy/extract_private.h"
+
+#define PIECE_BYTES (128 * 1024)
+
+struct ExtractRows
+{
+	Extract *extract;
+	Conn *own;
+	Conn *conn; /* the one that is sending; NULL after the last row */
+	TableName table;
+	StringInfoData piece;
+	char *row; /* too large to be gathered, and so a piece of its own */
+	int row_length;
+	bool row_given;
+};
+
+ExtractRows *
+extract_rows_open(Extract *extract, const atomic_bool *abort, Error *error)
+{
+	ExtractRows *rows = pg_malloc0(sizeof(ExtractRows));
+
+	rows->extract = extract;
+	initStringInfo(&rows->piece);
+	rows->own = conn_open(extract->leader->conninfo, CONN_SOURCE, error);
+	if (rows->own != NULL)
+	{
+		rows->own->abort = abort;
+		if (snapshot_import(rows->own, &extract->snapshot, error) &&
+			conn_run_script(rows->own,
+							"SET synchronize_seqscans = off;"
+							"SET max_parallel_workers_per_gather = 0;"
+							"SAVEPOINT " EXTRACT_SAVEPOINT,
+							error))
+			return rows;
+	}
+	extract_rows_close(rows);
+	return NULL;
+}
+
+static void
+end_reading(ExtractRows *rows)
+{
+	if (rows->conn != NULL && rows->conn != rows->own)
+	{
+		rows->conn->abort = NULL;
+		pthread_mutex_unlock(&rows->extract->leader_use);
+	}
+	rows->conn = NULL;
+}
+
+void
+extract_rows_close(ExtractRows *rows)
+{
+	if (rows == NULL)
+		return;
+	end_reading(rows);
+	conn_close(rows->own);
+	PQfreemem(rows->row);
+	pfree(rows->piece.data);
+	pg_free(rows);
+}
+
+static void
+append_query(StringInfo sql, const RowRequest *request, const char *columns)
+{
+	appendStringInfo(sql, "(SELECT %s FROM ONLY ", columns);
+	sql_append_table(sql, request->table->table);
+	if (request->table->extension_filter != NULL)
+		appendStringInfo(sql, " %s\n", request->table->extension_filter);
+	else if (request->first_page > 0 || request->end_page > 0)
+	{
+		appendStringInfo(sql, " WHERE ctid >= '(" INT64_FORMAT ",0)'", request->first_page);
+		if (request->end_page > 0)
+			appendStringInfo(sql, " AND ctid < '(" INT64_FORMAT ",0)'", request->end_page);
+	}
+	appendStringInfoChar(sql, ')');
+}
+
+static void
+append_copy(StringInfo sql, const RowRequest *request)
+{
+	const ManifestTable *table = request->table;
+	bool plain =
+		table->extension_filter == NULL && request->first_page == 0 && request->end_page == 0;
+	StringInfoData columns;
+
+	initStringInfo(&columns);
+	for (int i = 0; i < table->column_count; i++)
+	{
+		if (request->wanted != NULL && !request->wanted[i])
+			continue;
+		if (columns.len > 0)
+			appendStringInfoString(&columns, ", ");
+		sql_append_name(&columns, table->columns[i].name);
+		plain &= !table->columns[i].generated;
+	}
+	appendStringInfoString(sql, "COPY ");
+	if (plain && columns.len > 0)
+	{
+		sql_append_table(sql, table->table);
+		appendStringInfo(sql, " (%s)", columns.data);
+	}
+	else
+		append_query(sql, request, columns.data);
+	appendStringInfo(sql, " TO STDOUT (FORMAT %s)", request->binary ? "binary" : "text");
+	pfree(columns.data);
+}
+
+static bool
+reading_failed(ExtractRows *rows, Error *error)
+{
+	end_reading(rows);
+	if (error_is(error, "42501") && strstr(error->message, "row-level") != NULL)
+		error_hint(error, "Give this role BYPASSRLS on the source, or exclude the table.");
+	return error_wrap(error, "could not read %s.%s on the source", rows->table.schema,
+					  rows->table.name);
+}
+
+bool
+extract_rows_start(ExtractRows *rows, const RowRequest *request, Error *error)
+{
+	StringInfoData sql;
+	int copy_at;
+	bool ok;
+
+	rows->table = request->table->table;
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "ROLLBACK TO " EXTRACT_SAVEPOINT "; LOCK TABLE ONLY ");
+	sql_append_table(&sql, rows->table);
+	appendStringInfoString(&sql, " IN ACCESS SHARE MODE NOWAIT;");
+	copy_at = sql.len;
+	append_copy(&sql, request);
+
+	rows->conn = rows->own;
+	ok = conn_run_script(rows->own, sql.data, error);
+	if (!ok && error_is(error, "55P03"))
+	{
+		pthread_mutex_lock(&rows->extract->leader_use);
+		rows->conn = rows->extract->leader;
+		rows->conn->abort = rows->own->abort;
+		ok = conn_run_script(rows->conn, sql.data + copy_at, error);
+	}
+	pfree(sql.data);
+	return ok || reading_failed(rows, error);
+}
+
+static bool
+gather_rows(ExtractRows *rows, Error *error)
+{
+	while (rows->conn != NULL && rows->row == NULL && rows->piece.len < PIECE_BYTES)
+	{
+		char *row;
+		int length = conn_copy_get(rows->conn, &row, error);
+
+		if (length < 0)
+			return reading_failed(rows, error);
+		if (length == 0)
+			end_reading(rows);
+		else if (length > PIECE_BYTES)
+		{
+			rows->row = row;
+			rows->row_length = length;
+		}
+		else
+		{
+			appendBinaryStringInfoNT(&rows->piece, row, length);
+			PQfreemem(row);
+		}
+	}
+	return true;
+}
+
+int
+extract_rows_read(void *context, const char **data, Error *error)
+{
+	ExtractRows *rows = context;
+
+	if (rows->row_given)
+	{
+		PQfreemem(rows->row);
+		rows->row = NULL;
+	}
+	resetStringInfo(&rows->piece);
+	if (!gather_rows(rows, error))
+		return -1;
+	rows->row_given = rows->piece.len == 0 && rows->row != NULL;
+	*data = rows->row_given ? rows->row : rows->piece.data;
+	return rows->row_given ? rows->row_length : rows->piece.len;
+}

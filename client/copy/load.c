@@ -1,0 +1,315 @@
+#include "postgres_fe.h"
+
+#include "catalog/pg_type_d.h"
+
+#include "base/text.h"
+#include "copy/merge.h"
+#include "state/state.h"
+
+/* Below this, the new file that FREEZE needs costs more than it saves. */
+#define FREEZE_BYTES (INT64CONST(1024) * 1024)
+
+#define WITH_ARRAY(type) type##OID, type##ARRAYOID
+
+/* Built-in types whose binary form holds no OID of a user's and means the same in later versions.
+ */
+static const Oid binary_types[] = {
+	WITH_ARRAY(BOOL),	WITH_ARRAY(INT2),	   WITH_ARRAY(INT4),		WITH_ARRAY(INT8),
+	WITH_ARRAY(FLOAT4), WITH_ARRAY(FLOAT8),	   WITH_ARRAY(NUMERIC),		WITH_ARRAY(OID),
+	WITH_ARRAY(TEXT),	WITH_ARRAY(VARCHAR),   WITH_ARRAY(BPCHAR),		WITH_ARRAY(BYTEA),
+	WITH_ARRAY(UUID),	WITH_ARRAY(JSON),	   WITH_ARRAY(JSONB),		WITH_ARRAY(DATE),
+	WITH_ARRAY(TIME),	WITH_ARRAY(TIMESTAMP), WITH_ARRAY(TIMESTAMPTZ), WITH_ARRAY(TIMETZ),
+	WITH_ARRAY(INET),	WITH_ARRAY(CIDR),	   WITH_ARRAY(INTERVAL),	WITH_ARRAY(MACADDR),
+	WITH_ARRAY(VARBIT), WITH_ARRAY(POINT)};
+
+static bool
+is_binary_type(Oid type)
+{
+	for (size_t i = 0; i < lengthof(binary_types); i++)
+	{
+		if (binary_types[i] == type)
+			return true;
+	}
+	return false;
+}
+
+bool
+load_fit(TableLoad *load, const Table *table, const Mapping *mapping, Arena *arena, Error *error)
+{
+	const ManifestTable *source = load->source;
+	TableConfig config = mapping_config(mapping, source->lineage);
+	int written = 0;
+
+	if (!table->exists)
+	{
+		error_set(error, "the target has no table %s.%s", table->table.schema, table->table.name);
+		return error_hint(error, "Create it%s, or exclude it.",
+						  source->extension_filter != NULL ? " by installing its extension" : "");
+	}
+	load->table = table;
+	load->columns = arena_array(arena, const TableColumn *, source->column_count);
+	load->wanted = arena_array(arena, bool, source->column_count);
+	load->key = arena_array(arena, bool, source->column_count);
+	load->binary_fits = true;
+	for (int i = 0; i < source->column_count; i++)
+	{
+		const ManifestColumn *from = &source->columns[i];
+		const char *name = mapping_target_column(&config, from->name);
+		const TableColumn *to = name != NULL ? table_column(table, name) : NULL;
+
+		if (name != NULL && to == NULL && !from->generated)
+		{
+			error_set(error, "the target's table %s.%s has no column \"%s\"", table->table.schema,
+					  table->table.name, name);
+			return error_hint(error, "Add it (\"walferry schema-diff\" prints the DDL), or list it "
+									 "under rename or exclude-columns in the config.");
+		}
+		if (to == NULL || to->generated)
+			continue;
+		written++;
+		load->columns[i] = to;
+		load->wanted[i] = true;
+		load->key[i] = name_list_find(&config.key, from->name) >= 0;
+		load->binary_fits &= from->base_oid == to->base_oid && is_binary_type(to->base_oid);
+	}
+	load->binary_fits &= written > 0;
+	return true;
+}
+
+void
+load_append_columns(StringInfo out, const TableLoad *load)
+{
+	const char *separator = "";
+
+	for (int i = 0; i < load->source->column_count; i++)
+	{
+		if (load->columns[i] == NULL)
+			continue;
+		appendStringInfo(out, "%s%s", separator, load->columns[i]->quoted);
+		separator = ", ";
+	}
+}
+
+static bool
+truncates(const TableLoad *load)
+{
+	return load->may_truncate && load->source->extension_filter == NULL;
+}
+
+/* Under the replica role DELETE neither cascades nor minds the tables that refer to this one. */
+bool
+load_empty(Conn *target, const TableLoad *load, Error *error)
+{
+	const char *filter = load->source->extension_filter;
+	char *sql = psprintf("%s %s%s %s", truncates(load) ? "TRUNCATE" : "DELETE FROM",
+						 load->table->only, load->table->quoted, filter != NULL ? filter : "");
+	bool ok = conn_run_script(target, sql, error);
+
+	pg_free(sql);
+	return ok;
+}
+
+/* FREEZE needs a TRUNCATE in its transaction, which must take no row that someone else wrote. */
+static bool
+prepare_table(Conn *target, const TableLoad *load, bool *freeze, Error *error)
+{
+	PGresult *result;
+	char *sql;
+
+	*freeze = load->parts == 1 && truncates(load) && !load->shared && !load->merge;
+	if (load->empty_first)
+		return load_empty(target, load, error);
+	*freeze &= load->from_empty && load->source->bytes >= FREEZE_BYTES;
+	if (!*freeze)
+		return true;
+	sql = psprintf("LOCK TABLE ONLY %s; SELECT FROM ONLY %s LIMIT 1", load->table->quoted,
+				   load->table->quoted);
+	result = conn_script(target, sql, error);
+	pg_free(sql);
+	*freeze = PQntuples(result) == 0;
+	return conn_discard(result) && (!*freeze || load_empty(target, load, error));
+}
+
+/* Takes the unwanted fields out of COPY text, in which a tab or newline always ends one. */
+typedef struct FieldFilter
+{
+	const TableLoad *load;
+	int field;
+	bool row_begun;
+	bool field_begun;
+	StringInfoData out;
+} FieldFilter;
+
+static void
+filter_fields(FieldFilter *filter, const char *data, int length)
+{
+	const TableLoad *load = filter->load;
+
+	resetStringInfo(&filter->out);
+	for (const char *at = data; at < data + length; at++)
+	{
+		/* The target refuses a row that has too many. */
+		bool wanted = filter->field >= load->source->column_count || load->wanted[filter->field];
+
+		if (wanted && !filter->field_begun && filter->row_begun)
+			appendStringInfoCharMacro(&filter->out, '\t');
+		filter->row_begun |= wanted;
+		filter->field_begun = *at != '\t' && *at != '\n';
+		if (*at == '\n' || (wanted && *at != '\t'))
+			appendStringInfoCharMacro(&filter->out, *at);
+		if (*at == '\t' && filter->field < load->source->column_count)
+			filter->field++;
+		else if (*at == '\n')
+		{
+			filter->field = 0;
+			filter->row_begun = false;
+		}
+	}
+}
+
+static void
+count_bytes(TableLoad *load, int64 length)
+{
+	int64 before = atomic_fetch_add(&load->bytes, length);
+
+	stats.copy_bytes_done +=
+		Min(before + length, load->source->bytes) - Min(before, load->source->bytes);
+}
+
+static bool
+send_rows(Conn *target, TableLoad *load, const LoadInput *input, int64 *rows, Error *error)
+{
+	FieldFilter filter = {.load = load};
+	bool filtered = false;
+	const char *data;
+	int length;
+
+	for (int i = 0; i < load->source->column_count; i++)
+		filtered |= input->every_column && !load->wanted[i];
+	initStringInfo(&filter.out);
+	while ((length = input->read(input->context, &data, error)) > 0)
+	{
+		count_bytes(load, length);
+		if (filtered)
+			filter_fields(&filter, data, length);
+		if (!conn_copy_put(target, filtered ? filter.out.data : data,
+						   filtered ? filter.out.len : length, error))
+			break;
+	}
+	pfree(filter.out.data);
+	if (length < 0 && PQputCopyEnd(target->pg, "the rows could not be read") == 1)
+	{
+		Error ignored;
+
+		PQclear(conn_finish(target, &ignored));
+	}
+	return length == 0 && conn_copy_end(target, rows, error);
+}
+
+/* COPY cannot be told to fill no column. */
+static bool
+insert_bare_rows(Conn *target, const TableLoad *load, const LoadInput *input, int64 *rows,
+				 Error *error)
+{
+	const Table *table = load->table;
+	const char *data;
+	char *sql;
+	int length;
+	bool ok;
+
+	while ((length = input->read(input->context, &data, error)) > 0)
+	{
+		for (int i = 0; i < length; i++)
+			*rows += data[i] == '\n';
+	}
+	sql = psprintf("INSERT INTO %s SELECT FROM generate_series(1, $1::bigint -"
+				   " (SELECT count(*) FROM %s%s WHERE $2))",
+				   table->quoted, table->only, table->quoted);
+	ok = length == 0 &&
+		 conn_run(target, error, sql, text_number(*rows).text, load->merge ? "t" : "f");
+	pg_free(sql);
+	return ok;
+}
+
+static bool
+write_rows(Conn *target, TableLoad *load, const LoadInput *input, bool freeze, int64 *rows,
+		   Error *error)
+{
+	StringInfoData sql;
+	int columns_at;
+	bool ok;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "SET LOCAL synchronous_commit = off; COPY %s (",
+					 load->merge ? MERGE_TABLE : load->table->quoted);
+	columns_at = sql.len;
+	load_append_columns(&sql, load);
+	if (sql.len == columns_at)
+		ok = insert_bare_rows(target, load, input, rows, error);
+	else
+	{
+		appendStringInfo(&sql, ") FROM STDIN (FORMAT %s, FREEZE %s)",
+						 input->binary ? "binary" : "text", freeze ? "on" : "off");
+		ok = (!load->merge || merge_begin(target, load, error)) &&
+			 conn_run_script(target, sql.data, error) &&
+			 send_rows(target, load, input, rows, error) &&
+			 (!load->merge || merge_end(target, load, error));
+	}
+	pfree(sql.data);
+	return ok;
+}
+
+bool
+load_set_ready(Conn *target, const char *name, const TableLoad *load, Lsn lsn, Error *error)
+{
+	return conn_run(target, error,
+					"UPDATE walferry_state.tables SET status = $3, copy_lsn = $4, from_empty = $5,"
+					" bytes_copied = bytes_total, rows_copied = $6"
+					" WHERE name = $1 AND source_oid = $2",
+					name, text_number(load->source->oid).text, table_status_name(TABLE_READY),
+					lsn_format(lsn).text, load->from_empty ? "t" : "f",
+					text_number(load->rows).text);
+}
+
+void
+load_finished(TableLoad *load)
+{
+	stats.copy_bytes_done += load->source->bytes - load_progress(load);
+	stats.copy_tables_done++;
+	load->done = true;
+}
+
+static bool
+load_failed(Conn *target, const TableLoad *load, Error *error)
+{
+	conn_rollback(target);
+	if (error->interrupted)
+		return false;
+	if (error_is(error, "22P05") || error_is(error, "22021"))
+		error_hint(error, "A value does not fit the encoding of one of the two databases. Mend it "
+						  "on the source, or create the target with another encoding.");
+	else if (error_is(error, "22") || error_is(error, "23"))
+		error_hint(error, "The target's table refuses a row of the source's. Change the table or "
+						  "the row, and run again.");
+	return error_wrap(error, "could not copy %s.%s", load->source->table.schema,
+					  load->source->table.name);
+}
+
+bool
+load_rows(Conn *target, const char *name, TableLoad *load, Lsn lsn, const LoadInput *input,
+		  Error *error)
+{
+	int64 rows = 0;
+	bool freeze;
+
+	load->started = true;
+	if (!state_begin_marked(target, error) || !prepare_table(target, load, &freeze, error) ||
+		!write_rows(target, load, input, freeze, &rows, error))
+		return load_failed(target, load, error);
+	load->rows += rows;
+	stats.copy_rows += rows;
+	if ((load->parts == 1 && !load_set_ready(target, name, load, lsn, error)) ||
+		!conn_run_script(target, "COMMIT", error))
+		return load_failed(target, load, error);
+	return true;
+}

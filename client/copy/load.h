@@ -1,0 +1,79 @@
+/*
+ * Writing one table's rows to the target.
+ *
+ * A table that is loaded whole becomes ready in the transaction that writes its rows, so a crash
+ * leaves it as it was. Only one that is loaded in parts can be left half full; it is then
+ * TABLE_COPYING and from_empty, which allows the next copy to empty it.
+ */
+#ifndef COPY_LOAD_H
+#define COPY_LOAD_H
+
+#include "base/stats.h"
+#include "catalog/table.h"
+#include "copy/manifest.h"
+#include "state/tables.h"
+
+typedef struct TableLoad
+{
+	const ManifestTable *source;
+	TrackedTable tracked;
+
+	bool create;	  /* the target lacks it */
+	bool shared;	  /* other tables' rows go to the same target */
+	bool keep;		  /* nothing is copied */
+	bool empty_first; /* before its rows are written */
+	bool from_empty;  /* it will hold no rows but the copy's */
+	bool merge;
+	bool may_truncate;
+
+	/* Set by load_fit. */
+	const Table *table;
+	const TableColumn **columns; /* for each of the source's; NULL if it is not written */
+	bool *wanted;				 /* likewise */
+	bool *key;					 /* likewise: the columns that the config calls its key */
+	bool binary_fits;
+
+	int parts;
+	Counter bytes; /* of COPY data so far */
+	Counter rows;
+	atomic_bool started;
+	atomic_bool done;
+} TableLoad;
+
+/* Matches the columns by name. Fails if the target's table lacks one. */
+extern bool load_fit(TableLoad *load, const Table *table, const Mapping *mapping, Arena *arena,
+					 Error *error);
+
+/* Empties it in the caller's transaction. */
+extern bool load_empty(Conn *target, const TableLoad *load, Error *error);
+
+typedef struct LoadInput
+{
+	RowReader read;
+	void *context;
+	bool binary;
+	bool every_column; /* text that also holds the columns which are not wanted */
+} LoadInput;
+
+/* One transaction, which makes the table ready at this LSN unless it has several parts. */
+extern bool load_rows(Conn *target, const char *name, TableLoad *load, Lsn lsn,
+					  const LoadInput *input, Error *error);
+/* After the last of several parts. */
+extern bool load_set_ready(Conn *target, const char *name, const TableLoad *load, Lsn lsn,
+						   Error *error);
+/* Counts it as done. */
+extern void load_finished(TableLoad *load);
+
+/* How much of its size on the source is copied. */
+static inline int64
+load_progress(const TableLoad *load)
+{
+	int64 bytes = load->bytes;
+
+	return load->done ? load->source->bytes : Min(bytes, load->source->bytes);
+}
+
+/* The names of the columns that are written, with commas. */
+extern void load_append_columns(StringInfo out, const TableLoad *load);
+
+#endif

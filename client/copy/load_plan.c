@@ -1,0 +1,439 @@
+#include "postgres_fe.h"
+
+#include "base/text.h"
+#include "copy/load_plan.h"
+
+#define PROBED_AT_ONCE 200
+#define TABLES_NAMED 20
+
+/* A table of the target, and the source's tables whose rows end up in it. */
+typedef struct Group
+{
+	int members;
+	bool targeted;	 /* a tracked table's rows are written to it by this name */
+	bool has_direct; /* one's are written to a partition of it */
+	bool has_ready;
+	bool stale;
+	bool created;
+	bool has_rows;
+	bool emptied;
+} Group;
+
+typedef struct Planning
+{
+	LoadPlan *plan;
+	Hash *groups;
+	Hash *from_empty; /* the OIDs of tables that an earlier copy found or made empty */
+} Planning;
+
+static Group *
+group_of(const Planning *planning, TableName target)
+{
+	void **place = name_hash_put(planning->groups, target);
+
+	if (*place == NULL)
+		*place = arena_array(&planning->plan->arena, Group, 1);
+	return *place;
+}
+
+static TableName
+ancestor_target(const LoadPlan *plan, Lineage lineage, int level)
+{
+	return mapping_target_table(plan->options->mapping, lineage.names[level]);
+}
+
+static void
+join_groups(const Planning *planning, const TrackedTable *table)
+{
+	for (int level = 0; level < table->lineage.count; level++)
+	{
+		TableName name =
+			level == 0 ? table->target : ancestor_target(planning->plan, table->lineage, level);
+		Group *group;
+
+		if (level > 0 && table_name_equal(name, table->target))
+			continue;
+		group = group_of(planning, name);
+		group->members++;
+		group->has_ready |= table->status == TABLE_READY;
+		group->stale |= level == 0 && table->status == TABLE_STALE;
+		group->targeted |= level == 0 && table->status == TABLE_READY;
+		group->has_direct |= level > 0 && table->status == TABLE_READY;
+	}
+}
+
+/*
+ * Finds the table that takes this one's rows: its own, else the nearest ancestor's. Not an ancestor
+ * whose partitions match the source's one by one, or that has none: that one needs a new partition.
+ */
+static bool
+find_target(const Planning *planning, const ManifestTable *table, TableName *target)
+{
+	const LoadPlan *plan = planning->plan;
+
+	*target = ancestor_target(plan, table->lineage, 0);
+	if (survey_table(plan->survey, *target) != NULL)
+		return true;
+	for (int level = 1; level < table->lineage.count; level++)
+	{
+		TableName name = ancestor_target(plan, table->lineage, level);
+		const TargetRelation *ancestor = survey_table(plan->survey, name);
+		const Group *group = group_of(planning, name);
+
+		if (ancestor == NULL)
+			continue;
+		if (ancestor->childless || (!plan->whole && group->has_direct && !group->targeted))
+			return false;
+		*target = name;
+		return true;
+	}
+	return false;
+}
+
+static bool
+is_taken(const LoadPlan *plan, const ManifestTable *table)
+{
+	return table->included && mapping_includes(plan->options->mapping, table->lineage);
+}
+
+static void
+create_with_ancestors(LoadPlan *plan, const ManifestTable *table)
+{
+	plan->creates = true;
+	plan->fates[table - plan->manifest->tables] = FATE_CREATE;
+	for (int level = 1; level < table->lineage.count; level++)
+	{
+		const ManifestTable *ancestor = manifest_find(plan->manifest, table->lineage.names[level]);
+
+		if (ancestor == NULL || !is_taken(plan, ancestor) ||
+			survey_table(plan->survey, ancestor_target(plan, table->lineage, level)) != NULL)
+			break;
+		plan->fates[ancestor - plan->manifest->tables] = FATE_CREATE;
+	}
+}
+
+static void
+add_load(const Planning *planning, const ManifestTable *table, const TrackedTable *known)
+{
+	LoadPlan *plan = planning->plan;
+	TableLoad *load = &plan->loads[plan->count++];
+	TrackedTable *tracked = &load->tracked;
+
+	load->source = table;
+	load->parts = 1;
+	*tracked = known != NULL ? *known : (TrackedTable){.oid = table->oid};
+	tracked->lineage = table->lineage;
+	if (tracked->status == TABLE_IGNORED)
+		tracked->status = tracked->copy_lsn != LSN_NONE ? TABLE_STALE : TABLE_PENDING;
+
+	if (table->extension_filter != NULL)
+	{
+		/* Its extension creates it, and what that puts into it the source has too. */
+		tracked->target = table->table;
+		load->create = survey_table(plan->survey, table->table) == NULL;
+		plan->creates |= load->create;
+	}
+	else if (known == NULL || known->status == TABLE_IGNORED ||
+			 survey_table(plan->survey, known->target) == NULL)
+	{
+		load->create = !find_target(planning, table, &tracked->target);
+		if (load->create && !group_of(planning, tracked->target)->created)
+			create_with_ancestors(plan, table);
+		group_of(planning, tracked->target)->created = load->create;
+	}
+}
+
+static void
+place_tables(const Planning *planning)
+{
+	LoadPlan *plan = planning->plan;
+	const Manifest *manifest = plan->manifest;
+
+	for (int i = 0; i < plan->tracked.count; i++)
+	{
+		if (plan->tracked.tables[i].status == TABLE_READY)
+			join_groups(planning, &plan->tracked.tables[i]);
+	}
+	for (int i = 0; i < manifest->count; i++)
+		plan->fates[i] = is_taken(plan, &manifest->tables[i]) ? FATE_PRESENT : FATE_EXCLUDED;
+	for (int i = 0; i < manifest->count; i++)
+	{
+		const ManifestTable *table = &manifest->tables[i];
+		const TrackedTable *known = tracked_find(&plan->tracked, table->oid);
+		TableName target;
+
+		if (plan->fates[i] == FATE_EXCLUDED)
+			continue;
+		if (table->offered && (known == NULL || known->status != TABLE_READY))
+			add_load(planning, table, known);
+		else if (plan->whole && table->extension_filter == NULL &&
+				 !find_target(planning, table, &target))
+			create_with_ancestors(plan, table);
+	}
+	for (int i = 0; i < plan->count; i++)
+		join_groups(planning, &plan->loads[i].tracked);
+}
+
+static bool
+fit_tables(LoadPlan *plan, bool created, Error *error)
+{
+	TableName *names = arena_array(&plan->arena, TableName, plan->count);
+	const Table *tables;
+	int count = 0;
+
+	for (int i = 0; i < plan->count; i++)
+	{
+		if (plan->loads[i].create == created && !plan->loads[i].keep)
+			names[count++] = plan->loads[i].tracked.target;
+	}
+	if (count == 0)
+		return true;
+	tables = table_describe(plan->target, &plan->arena, names, count, error);
+	for (int i = 0; tables != NULL && i < plan->count; i++)
+	{
+		TableLoad *load = &plan->loads[i];
+
+		if (load->create == created && !load->keep &&
+			!load_fit(load, tables++, plan->options->mapping, &plan->arena, error))
+			return false;
+	}
+	return tables != NULL;
+}
+
+bool
+load_plan_fit_created(LoadPlan *plan, Error *error)
+{
+	return fit_tables(plan, true, error);
+}
+
+/* A few at a time, since each is locked until its statement ends. */
+static bool
+probe_rows(const Planning *planning, Error *error)
+{
+	LoadPlan *plan = planning->plan;
+	StringInfoData sql;
+	bool ok = true;
+
+	initStringInfo(&sql);
+	for (int first = 0; ok && first < plan->count; first += PROBED_AT_ONCE)
+	{
+		PGresult *result;
+
+		resetStringInfo(&sql);
+		for (int i = first; i < Min(plan->count, first + PROBED_AT_ONCE); i++)
+		{
+			const TableLoad *load = &plan->loads[i];
+			const char *filter = load->source->extension_filter;
+
+			if (load->table != NULL)
+				appendStringInfo(&sql, "%s (SELECT %d FROM %s%s %s\nLIMIT 1)",
+								 sql.len > 0 ? "UNION ALL" : "", i, load->table->only,
+								 load->table->quoted, filter != NULL ? filter : "");
+		}
+		if (sql.len == 0)
+			continue;
+		result = conn_script(plan->target, sql.data, error);
+		for (int row = 0; row < PQntuples(result); row++)
+			group_of(planning, plan->loads[result_int(result, row, 0)].tracked.target)->has_rows =
+				true;
+		ok = conn_discard(result) || error_wrap(error, "could not look for rows on the target");
+	}
+	pfree(sql.data);
+	return ok;
+}
+
+static void
+choose_emptying(TableLoad *load, Group *group)
+{
+	load->from_empty = true;
+	load->empty_first = !group->emptied;
+	group->emptied = true;
+}
+
+/* False if --existing-rows does not allow the rows that are there. */
+static bool
+choose_method(const Planning *planning, TableLoad *load, Group *group)
+{
+	const LoadPlan *plan = planning->plan;
+	ExistingRows policy = plan->options->existing_rows;
+	const TargetRelation *relation = survey_table(plan->survey, load->tracked.target);
+	bool was_empty = hash_get(planning->from_empty, &load->source->oid, sizeof(Oid)) != NULL;
+
+	load->shared = group->members > 1;
+	load->may_truncate = relation == NULL || relation->may_truncate;
+	if (load->create && load->source->extension_filter != NULL)
+		load->tracked.status = TABLE_STALE;
+	else if (load->create)
+	{
+		load->from_empty = true;
+		/* Not pending, which a run with "keep" would leave empty. */
+		load->tracked.status = plan->whole ? TABLE_PENDING : TABLE_COPYING;
+		return true;
+	}
+
+	if (group->stale || load->tracked.status == TABLE_STALE ||
+		(load->tracked.status == TABLE_COPYING && was_empty && !load->shared && group->has_rows))
+		choose_emptying(load, group);
+	else if (!group->has_rows)
+		load->from_empty = true;
+	else if (policy == EXISTING_MERGE)
+		load->merge = true;
+	else if (group->has_ready)
+		load->from_empty = was_empty; /* the rows are those of the tables that it shares it with */
+	else if (policy == EXISTING_TRUNCATE)
+		choose_emptying(load, group);
+	else if (policy == EXISTING_KEEP)
+		load->keep = true;
+	else
+		return false;
+	return true;
+}
+
+static bool
+refuse_shared(const TableLoad *load, Error *error)
+{
+	error_set(error, "cannot copy %s.%s again on its own", load->source->table.schema,
+			  load->source->table.name);
+	error_detail(error, "The target's %s.%s also holds the rows of other tables.",
+				 load->tracked.target.schema, load->tracked.target.name);
+	return error_hint(error, "Copy all of them again.");
+}
+
+static bool
+choose_methods(const Planning *planning, Error *error)
+{
+	LoadPlan *plan = planning->plan;
+	int refused = 0;
+
+	for (TableLoad *load = plan->loads; load < plan->loads + plan->count; load++)
+	{
+		Group *group = group_of(planning, load->tracked.target);
+
+		if (group->stale && group->has_ready && !load->keep)
+			return refuse_shared(load, error);
+		if (load->keep || choose_method(planning, load, group) || group->emptied)
+			continue;
+		group->emptied = true; /* so that it is named once */
+		if (refused++ == 0)
+			error_set(error, "tables on the target already hold rows");
+		if (refused <= TABLES_NAMED)
+			error_detail(error, "%s.%s", load->tracked.target.schema, load->tracked.target.name);
+	}
+	if (refused > TABLES_NAMED)
+		error_detail(error, "and %d more", refused - TABLES_NAMED);
+	return refused == 0 ||
+		   error_hint(error, "Empty them, or say what to do with their rows: --existing-rows "
+							 "truncate, merge or keep.");
+}
+
+static bool
+load_from_empty(const Planning *planning, Error *error)
+{
+	PGresult *result = conn_select(planning->plan->target, error,
+								   "SELECT source_oid FROM walferry_state.tables"
+								   " WHERE name = $1 AND from_empty AND status <> 'ready'",
+								   planning->plan->options->name);
+
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		Oid oid = (Oid) result_int(result, row, 0);
+
+		*hash_put(planning->from_empty, &oid, sizeof(oid)) = planning->plan;
+	}
+	return conn_discard(result);
+}
+
+bool
+load_plan_make(LoadPlan *plan, Error *error)
+{
+	Planning planning = {plan, hash_create(), hash_create()};
+	bool ok = tracked_load(plan->target, plan->options->name, &plan->tracked, error) &&
+			  load_from_empty(&planning, error);
+
+	plan->fates = arena_array(&plan->arena, TableFate, plan->manifest->count);
+	plan->loads = arena_array(&plan->arena, TableLoad, plan->manifest->count);
+	if (ok)
+	{
+		place_tables(&planning);
+		/* After the first copy, a table that must be created has no rows to keep. */
+		for (TableLoad *load = plan->loads; load < plan->loads + plan->count; load++)
+			load->keep = plan->options->existing_rows == EXISTING_KEEP &&
+						 load->tracked.status == TABLE_PENDING && (plan->whole || !load->create) &&
+						 !group_of(&planning, load->tracked.target)->stale;
+		ok = fit_tables(plan, false, error) && probe_rows(&planning, error) &&
+			 choose_methods(&planning, error);
+	}
+	hash_free(planning.groups, NULL);
+	hash_free(planning.from_empty, NULL);
+	return ok;
+}
+
+static bool
+store_tracked(LoadPlan *plan, Lsn position, Error *error)
+{
+	const Manifest *manifest = plan->manifest;
+	TrackedTable *tables = arena_array(&plan->arena, TrackedTable, manifest->count);
+	int count = 0;
+
+	for (int i = 0; i < plan->count; i++)
+	{
+		tables[count] = plan->loads[i].tracked;
+		if (plan->loads[i].keep)
+		{
+			tables[count].status = TABLE_READY;
+			tables[count].copy_lsn = position;
+		}
+		count++;
+	}
+	for (int i = 0; i < manifest->count; i++)
+	{
+		const ManifestTable *table = &manifest->tables[i];
+
+		if (plan->whole && plan->fates[i] == FATE_EXCLUDED && !table->partitioned &&
+			tracked_find(&plan->tracked, table->oid) == NULL)
+			tables[count++] = (TrackedTable){.oid = table->oid,
+											 .lineage = table->lineage,
+											 .target = ancestor_target(plan, table->lineage, 0),
+											 .status = TABLE_IGNORED};
+	}
+	return tracked_store(plan->target, plan->options->name, tables, count, error) &&
+		   (count < PROBED_AT_ONCE ||
+			conn_run_script(plan->target, "ANALYZE walferry_state.tables (name, source_oid)",
+							error));
+}
+
+bool
+load_plan_store(LoadPlan *plan, Lsn position, Error *error)
+{
+	StringInfoData columns[3];
+	bool ok;
+
+	for (size_t i = 0; i < lengthof(columns); i++)
+		initStringInfo(&columns[i]);
+	for (const TableLoad *load = plan->loads; load < plan->loads + plan->count; load++)
+	{
+		/* One that is yet to be emptied counts as empty only if it did before. */
+		sql_array_add(&columns[0], text_number(load->source->oid).text);
+		sql_array_add(&columns[1], load->empty_first ? NULL : load->from_empty ? "t" : "f");
+		sql_array_add(&columns[2], text_number(load->keep ? 0 : load->source->bytes).text);
+	}
+	ok = store_tracked(plan, position, error) &&
+		 conn_run(plan->target, error,
+				  "UPDATE walferry_state.tables t SET bytes_total = w.bytes, bytes_copied = 0,"
+				  " rows_copied = 0,"
+				  " from_empty = coalesce(w.empty, t.from_empty AND status <> 'pending')"
+				  " FROM unnest($2::oid[], $3::boolean[], $4::bigint[]) w (oid, empty, bytes)"
+				  " WHERE name = $1 AND source_oid = w.oid",
+				  plan->options->name, sql_array(&columns[0]), sql_array(&columns[1]),
+				  sql_array(&columns[2]));
+	for (size_t i = 0; i < lengthof(columns); i++)
+		pfree(columns[i].data);
+	return ok;
+}
+
+void
+load_plan_free(LoadPlan *plan)
+{
+	tracked_free(&plan->tracked);
+	arena_free(&plan->arena);
+}

@@ -1,0 +1,184 @@
+#include "postgres_fe.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "copy/progress.h"
+
+#define STORE_MICROS (MICROS_PER_SECOND / 2)
+#define LOG_MICROS (10 * MICROS_PER_SECOND)
+#define TABLE_BARS 8
+#define NAME_WIDTH 28
+#define BAR_WIDTH 20
+#define USUAL_WIDTH 80
+
+typedef struct Totals
+{
+	int tables_done;
+	int64 bytes;
+	int64 bytes_done;
+} Totals;
+
+static Totals
+add_up(const Progress *progress)
+{
+	Totals totals = {0};
+
+	for (int i = 0; i < progress->count; i++)
+	{
+		totals.tables_done += progress->loads[i]->done;
+		totals.bytes += progress->loads[i]->source->bytes;
+		totals.bytes_done += load_progress(progress->loads[i]);
+	}
+	return totals;
+}
+
+static int
+percent(int64 part, int64 whole)
+{
+	return whole > 0 ? (int) (100.0 * (double) part / (double) whole) : 100;
+}
+
+static int
+terminal_width(void)
+{
+	struct winsize size;
+
+	return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col
+																		   : USUAL_WIDTH;
+}
+
+/* In ASCII, so that its length is its width. */
+static void
+append_bar(StringInfo out, const char *name, int done, const char *note)
+{
+	int start = out->len;
+	int width = terminal_width();
+
+	for (; *name != '\0' && out->len - start < NAME_WIDTH; name++)
+	{
+		if ((*name & 0xC0) != 0x80)
+			appendStringInfoChar(out, (char) (*name >= ' ' && *name <= '~' ? *name : '?'));
+	}
+	appendStringInfoSpaces(out, NAME_WIDTH - (out->len - start));
+	appendStringInfoString(out, " [");
+	for (int i = 0; i < BAR_WIDTH; i++)
+		appendStringInfoChar(out, i < done * BAR_WIDTH / 100 ? '#' : '-');
+	appendStringInfo(out, "] %3d%% %s", done, note);
+	out->len = Min(out->len, start + width - 1);
+	appendStringInfoChar(out, '\n');
+}
+
+static void
+draw(const Progress *progress)
+{
+	Totals totals = add_up(progress);
+	StringInfoData lines;
+	char name[4 * NAME_WIDTH];
+	char note[80];
+	int bars = 0;
+
+	initStringInfo(&lines);
+	for (int i = 0; i < progress->count && bars < TABLE_BARS; i++)
+	{
+		const TableLoad *load = progress->loads[i];
+
+		if (!load->started || load->done)
+			continue;
+		bars++;
+		snprintf(name, sizeof(name), "%s.%s", load->source->table.schema, load->source->table.name);
+		append_bar(&lines, name, percent(load_progress(load), load->source->bytes),
+				   text_size(load->source->bytes).text);
+	}
+	snprintf(name, sizeof(name), "tables %d/%d", totals.tables_done, progress->count);
+	snprintf(note, sizeof(note), "%s of %s", text_size(totals.bytes_done).text,
+			 text_size(totals.bytes).text);
+	if (progress->count > 0)
+		append_bar(&lines, name, percent(totals.bytes_done, totals.bytes), note);
+	snprintf(name, sizeof(name), "indexes %d/%d", progress->indexes_done, progress->indexes_total);
+	if (progress->indexes_total > 0)
+		append_bar(&lines, name, percent(progress->indexes_done, progress->indexes_total), "");
+	log_set_footer(lines.data);
+	pfree(lines.data);
+}
+
+static void
+log_line(const Progress *progress, int64 now)
+{
+	Totals totals = add_up(progress);
+	double seconds = (double) (now - progress->started) / MICROS_PER_SECOND;
+
+	log_info("copied %s of %s (%d%%) at %s/s; %d of %d tables, %d of %d indexes",
+			 text_size(totals.bytes_done).text, text_size(totals.bytes).text,
+			 percent(totals.bytes_done, totals.bytes),
+			 text_size((int64) ((double) totals.bytes_done / seconds)).text, totals.tables_done,
+			 progress->count, progress->indexes_done, progress->indexes_total);
+}
+
+/* It waits for no worker, and leaves alone a table that one has just made ready. */
+static bool
+store(const Progress *progress, Error *error)
+{
+	StringInfoData columns[3];
+	bool ok;
+
+	for (size_t i = 0; i < lengthof(columns); i++)
+		initStringInfo(&columns[i]);
+	for (int i = 0; i < progress->count; i++)
+	{
+		const TableLoad *load = progress->loads[i];
+
+		if (!load->started || load->done)
+			continue;
+		sql_array_add(&columns[0], text_number(load->source->oid).text);
+		sql_array_add(&columns[1], text_number(load_progress(load)).text);
+		sql_array_add(&columns[2], text_number(load->rows).text);
+	}
+	ok = conn_run(
+		progress->target, error,
+		"WITH free AS (SELECT source_oid FROM walferry_state.tables WHERE name = $1"
+		"  AND source_oid = ANY ($2) AND status <> 'ready' FOR UPDATE SKIP LOCKED)"
+		" UPDATE walferry_state.tables t SET bytes_copied = w.bytes, rows_copied = w.rows,"
+		"  status = CASE status WHEN 'pending' THEN 'copying' ELSE status END"
+		" FROM unnest($2::oid[], $3::bigint[], $4::bigint[]) w (source_oid, bytes, rows)"
+		"  JOIN free USING (source_oid) WHERE t.name = $1 AND t.source_oid = w.source_oid",
+		progress->name, sql_array(&columns[0]), sql_array(&columns[1]), sql_array(&columns[2]));
+	for (size_t i = 0; i < lengthof(columns); i++)
+		pfree(columns[i].data);
+	return ok;
+}
+
+void
+progress_begin(Progress *progress)
+{
+	progress->started = progress->last_stored = progress->last_logged = clock_steady();
+	if (log_is_terminal())
+		draw(progress);
+}
+
+bool
+progress_show(Progress *progress, Error *error)
+{
+	int64 now = clock_steady();
+
+	if (log_is_terminal())
+		draw(progress);
+	else if (now - progress->last_logged >= LOG_MICROS)
+	{
+		log_line(progress, now);
+		progress->last_logged = now;
+	}
+	if (now - progress->last_stored < STORE_MICROS)
+		return true;
+	progress->last_stored = now;
+	return store(progress, error);
+}
+
+void
+progress_end(void)
+{
+	log_set_footer(NULL);
+}

@@ -1,0 +1,519 @@
+/*
+ * The order of a copy on the target, and what it stores so that it can be taken up after a crash.
+ *
+ * The tables and all steps are stored in one transaction, before the first step runs. Steps that
+ * were cut short before the tables existed are undone and planned anew, since the config or the
+ * source may have changed. From there on a copy is only ever continued, unless the source's schema
+ * has changed: then all that it created is undone.
+ *
+ * Commits do not wait for the disk but for the last. What a crash of the target loses is the end of
+ * its WAL, and so the record of some work along with that work.
+ */
+#include "postgres_fe.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "copy/load_plan.h"
+#include "copy/runner.h"
+#include "copy/workers.h"
+
+#define DEFAULT_SPLIT_BYTES (INT64CONST(512) * 1024 * 1024)
+#define MAX_PARTS 4096
+/* Before this version, a range of ctids is found by reading the whole table. */
+#define TID_RANGE_VERSION 140000
+/* The value of NOTE_SCHEMA if no dump was needed. */
+#define NO_FINGERPRINT "none"
+
+struct Restore
+{
+	Conn *target;
+	const CopyOptions *options;
+	Replication replication;
+	int64 started;
+
+	DumpReader read_dump;
+	void *context;
+	Archive archive;
+	bool has_archive;
+	char fingerprint[24];
+
+	Survey survey;
+	LoadPlan plan;
+	Hash *loads; /* by OID: those whose rows are wanted */
+	Steps steps;
+	Runner runner;
+};
+
+static Restore *
+create(Conn *target, const CopyOptions *options)
+{
+	Restore *restore = pg_malloc0(sizeof(Restore));
+
+	restore->target = target;
+	restore->options = options;
+	restore->started = clock_steady();
+	restore->loads = hash_create();
+	restore->runner = (Runner){
+		.target = target, .name = options->name, .omissions = omissions_create(), .jobs = 1};
+	strlcpy(restore->fingerprint, NO_FINGERPRINT, sizeof(restore->fingerprint));
+	return restore;
+}
+
+void
+restore_free(Restore *restore)
+{
+	if (restore == NULL)
+		return;
+	stats.copying = false;
+	conn_rollback(restore->target);
+	archive_free(&restore->archive);
+	survey_free(&restore->survey);
+	load_plan_free(&restore->plan);
+	hash_free(restore->loads, NULL);
+	steps_free(&restore->steps);
+	omissions_free(restore->runner.omissions);
+	pg_free(restore);
+}
+
+static bool
+report_omissions(Restore *restore, Error *error)
+{
+	return omissions_report(restore->runner.omissions, restore->target, restore->options->name,
+							error);
+}
+
+static bool
+fetch_archive(Restore *restore, Error *error)
+{
+	StringInfoData dump;
+
+	if (restore->has_archive)
+		return true;
+	initStringInfo(&dump);
+	restore->has_archive = restore->read_dump(restore->context, &dump, error) &&
+						   archive_read(dump.data, dump.len, &restore->archive, error);
+	pfree(dump.data);
+	if (restore->has_archive)
+		snprintf(restore->fingerprint, sizeof(restore->fingerprint), UINT64_FORMAT,
+				 archive_fingerprint(&restore->archive));
+	return restore->has_archive;
+}
+
+/* Tables that held rows before stay ready, and so hold the position back. */
+static bool
+abandon(Restore *restore, Error *error)
+{
+	Conn *target = restore->target;
+	const char *name = restore->options->name;
+	const Manifest *manifest = restore->plan.manifest;
+	StringInfoData oids;
+	bool ok;
+
+	log_warning("the source's schema has changed since the copy began, so it starts afresh");
+	initStringInfo(&oids);
+	for (int i = 0; i < manifest->count; i++)
+		sql_array_add(&oids, text_number(manifest->tables[i].oid).text);
+	ok = conn_run_script(target, "BEGIN", error) && steps_reverse(target, name, true, error) &&
+		 conn_run(target, error,
+				  "UPDATE walferry_state.tables SET status = CASE WHEN source_oid IN"
+				  " (SELECT unnest($2::oid[])) THEN 'stale' ELSE 'ignored' END"
+				  " WHERE name = $1 AND from_empty AND status IN ('copying', 'ready')",
+				  name, sql_array(&oids)) &&
+		 state_set_note(target, name, NOTE_SCHEMA, NULL, error) &&
+		 conn_run_script(target, "COMMIT", error);
+	pfree(oids.data);
+	return ok;
+}
+
+/* Sets plan.whole, which a first copy is until the target has the schema. */
+static bool
+check_schema(Restore *restore, Error *error)
+{
+	char *stored;
+	bool ok;
+
+	if (restore->replication.phase == PHASE_STREAM)
+		return true;
+	if (restore->replication.phase == PHASE_SCHEMA)
+	{
+		restore->plan.whole = true;
+		return conn_run(restore->target, error, "DELETE FROM walferry_state.tables WHERE name = $1",
+						restore->options->name);
+	}
+	if (!state_get_note(restore->target, restore->options->name, NOTE_SCHEMA, &stored, error))
+		return false;
+	restore->plan.whole = stored == NULL;
+	ok = stored == NULL || strcmp(stored, NO_FINGERPRINT) == 0 || fetch_archive(restore, error);
+	if (ok && restore->has_archive && strcmp(stored, restore->fingerprint) != 0)
+	{
+		restore->plan.whole = true;
+		ok = abandon(restore, error);
+	}
+	pg_free(stored);
+	return ok;
+}
+
+/* Undoes what is to be undone, and loads the steps that are left. */
+static bool
+take_up_steps(Restore *restore, Error *error)
+{
+	Conn *target = restore->target;
+	const char *name = restore->options->name;
+
+	return steps_reverse(target, name, restore->plan.whole, error) &&
+		   steps_load(target, name, &restore->steps, error) &&
+		   runner_run_stage(&restore->runner, &restore->steps, STAGE_UNDO, error) &&
+		   steps_remove(target, name, STAGE_UNDO, error);
+}
+
+static bool
+plan_schema(Restore *restore, Error *error)
+{
+	const LoadPlan *plan = &restore->plan;
+	SchemaRequest request = {.archive = &restore->archive,
+							 .manifest = plan->manifest,
+							 .fates = plan->fates,
+							 .mapping = restore->options->mapping,
+							 .survey = &restore->survey,
+							 .whole = plan->whole,
+							 .omissions = restore->runner.omissions};
+
+	if (!plan->creates && (!plan->whole || restore->options->existing_rows == EXISTING_KEEP))
+		return true;
+	if (!fetch_archive(restore, error))
+		return false;
+	schema_plan(&request, &restore->steps);
+	archive_free(&restore->archive);
+	return true;
+}
+
+/* The stream begins at the snapshot that the schema comes from, unless a table needs it earlier. */
+static Lsn
+choose_position(const Restore *restore)
+{
+	const LoadPlan *plan = &restore->plan;
+	Lsn position = restore->replication.position;
+	bool stays =
+		position != LSN_NONE && (!plan->whole || restore->options->existing_rows == EXISTING_KEEP);
+
+	for (int i = 0; i < plan->tracked.count; i++)
+		stays |= plan->tracked.tables[i].status == TABLE_READY;
+	return stays ? position : plan->manifest->lsn;
+}
+
+static bool
+store_plan(Restore *restore, int first_step, Error *error)
+{
+	Conn *target = restore->target;
+	const char *name = restore->options->name;
+	Lsn position = choose_position(restore);
+
+	return conn_run_script(target, "BEGIN; " STATE_COMMIT_DURABLY, error) &&
+		   (position == restore->replication.position ||
+			state_set_position(target, name, position, error)) &&
+		   load_plan_store(&restore->plan, position, error) &&
+		   steps_store(target, name, &restore->steps, first_step, error) &&
+		   conn_run_script(target, "COMMIT", error);
+}
+
+static bool
+create_schema(Restore *restore, Error *error)
+{
+	Conn *target = restore->target;
+	const char *name = restore->options->name;
+	Error ignored;
+
+	restore->runner.untouched = restore->replication.phase == PHASE_SCHEMA;
+	if (!runner_run_stage(&restore->runner, &restore->steps, STAGE_SCHEMA, error))
+	{
+		/* What was left out may be why a table could not be created. */
+		report_omissions(restore, &ignored);
+		return false;
+	}
+	return (!restore->runner.untouched || state_set_phase(target, name, PHASE_COPY, error)) &&
+		   (!restore->plan.whole ||
+			state_set_note(target, name, NOTE_SCHEMA, restore->fingerprint, error));
+}
+
+/* Emptying that cannot be in the one transaction of a table's rows. */
+static bool
+empty_ahead(Restore *restore, TableLoad *load, Error *error)
+{
+	Conn *target = restore->target;
+	bool ok =
+		state_begin_marked(target, error) &&
+		(!load->empty_first || load_empty(target, load, error)) &&
+		conn_run(target, error,
+				 "UPDATE walferry_state.tables SET status = 'copying', from_empty = true"
+				 " WHERE name = $1 AND (target_schema, target_table) = ($2, $3)"
+				 " AND status IN ('pending', 'copying', 'stale')",
+				 restore->options->name, load->tracked.target.schema, load->tracked.target.name) &&
+		conn_run_script(target, "COMMIT", error);
+
+	load->empty_first = false;
+	return ok || error_wrap(error, "could not empty %s.%s on the target",
+							load->tracked.target.schema, load->tracked.target.name);
+}
+
+static void
+note_omitted_rows(Restore *restore, const TableLoad *load)
+{
+	const ManifestTable *table = load->source;
+	char *label = psprintf("the %s %s.%s", load->keep ? "rows of" : "later changes to",
+						   table->table.schema, table->table.name);
+
+	if (load->keep && load->create && table->pages > 0)
+		omissions_add(restore->runner.omissions, label,
+					  "the target had no such table, and --existing-rows keep copies nothing");
+	else if (!load->keep && table->unlogged)
+		omissions_add(restore->runner.omissions, label,
+					  "an unlogged table is copied once, since the WAL has none of its changes");
+	pg_free(label);
+}
+
+static void
+plan_analyze(Restore *restore, const TableLoad *load)
+{
+	char *statement = psprintf("ANALYZE %s", load->table->quoted);
+	char *label =
+		psprintf("the statistics of %s.%s", load->tracked.target.schema, load->tracked.target.name);
+
+	steps_add(&restore->steps, (Step){.stage = load->shared ? STAGE_LATE : STAGE_TABLE,
+									  .need = STEP_OPTIONAL,
+									  .table = load->source->oid,
+									  .label = label,
+									  .statement = statement});
+	pg_free(statement);
+	pg_free(label);
+}
+
+static bool
+prepare_loads(Restore *restore, Error *error)
+{
+	LoadPlan *plan = &restore->plan;
+	Hash *analyzed = hash_create();
+	int64 bytes = 0;
+	bool ok = true;
+
+	for (TableLoad *load = plan->loads; ok && load < plan->loads + plan->count; load++)
+	{
+		note_omitted_rows(restore, load);
+		if (load->keep)
+			continue;
+		*hash_put(restore->loads, &load->source->oid, sizeof(Oid)) = load;
+		bytes += load->source->bytes;
+		if (load->source->pages > 0 && name_hash_get(analyzed, load->tracked.target) == NULL)
+		{
+			*name_hash_put(analyzed, load->tracked.target) = load;
+			plan_analyze(restore, load);
+		}
+		if (load->shared && load->empty_first)
+			ok = empty_ahead(restore, load, error);
+	}
+	hash_free(analyzed, NULL);
+
+	stats.copying = true;
+	stats.copy_tables_total = hash_count(restore->loads);
+	stats.copy_bytes_total = bytes;
+	stats.copy_tables_done = 0;
+	stats.copy_bytes_done = 0;
+	if (hash_count(restore->loads) > 0)
+		log_info("copying %d table%s (%s) as of %s", hash_count(restore->loads),
+				 hash_count(restore->loads) == 1 ? "" : "s", text_size(bytes).text,
+				 lsn_format(plan->manifest->lsn).text);
+	return ok;
+}
+
+static bool
+open_state(Restore *restore, Error *error)
+{
+	return workers_expel(restore->target, restore->options->name, error) &&
+		   state_load(restore->target, restore->options->name, &restore->replication, error);
+}
+
+static bool
+begin(Restore *restore, Error *error)
+{
+	int first_step;
+
+	if (!open_state(restore, error) || !check_schema(restore, error) ||
+		!take_up_steps(restore, error) || !survey_load(restore->target, &restore->survey, error) ||
+		!load_plan_make(&restore->plan, error))
+		return false;
+	first_step = restore->steps.count;
+	return plan_schema(restore, error) && store_plan(restore, first_step, error) &&
+		   create_schema(restore, error) && report_omissions(restore, error) &&
+		   load_plan_fit_created(&restore->plan, error) && prepare_loads(restore, error) &&
+		   report_omissions(restore, error);
+}
+
+Restore *
+restore_begin(Conn *target, const CopyOptions *options, const Manifest *manifest,
+			  DumpReader read_dump, void *context, Error *error)
+{
+	Restore *restore = create(target, options);
+
+	restore->read_dump = read_dump;
+	restore->context = context;
+	restore->plan = (LoadPlan){
+		.target = target, .options = options, .manifest = manifest, .survey = &restore->survey};
+	if (begin(restore, error))
+		return restore;
+	restore_free(restore);
+	return NULL;
+}
+
+bool
+restore_wants(const Restore *restore, Oid oid)
+{
+	const TableLoad *load = hash_get(restore->loads, &oid, sizeof(oid));
+
+	return load != NULL && !load->done;
+}
+
+bool
+restore_table(Restore *restore, Oid oid, RowReader read, void *context, Error *error)
+{
+	TableLoad *load = hash_get(restore->loads, &oid, sizeof(oid));
+	LoadInput input = {.read = read, .context = context, .every_column = true};
+
+	if (load == NULL || load->done)
+		return error_set(error, "the rows of the table with OID %u are not wanted", oid);
+	if (!load_rows(restore->target, restore->options->name, load, restore->plan.manifest->lsn,
+				   &input, error))
+		return false;
+	load_finished(load);
+	return true;
+}
+
+/* A table that is in use is replaced in one transaction, however large it is. */
+static int
+count_parts(const Restore *restore, const TableLoad *load)
+{
+	const CopyOptions *options = restore->options;
+	int64 split = options->split_bytes > 0 ? options->split_bytes : DEFAULT_SPLIT_BYTES;
+	int64 parts = Min((load->source->bytes + split - 1) / split, load->source->pages);
+
+	if (options->jobs < 2 || restore->plan.manifest->version < TID_RANGE_VERSION ||
+		!load->from_empty || load->shared || load->source->extension_filter != NULL ||
+		(load->empty_first && restore->replication.phase == PHASE_STREAM))
+		return 1;
+	return (int) Max(1, Min(parts, MAX_PARTS));
+}
+
+static int
+compare_size(const void *a, const void *b)
+{
+	const ManifestTable *first = (*(TableLoad *const *) a)->source;
+	const ManifestTable *second = (*(TableLoad *const *) b)->source;
+
+	if (first->bytes != second->bytes)
+		return first->bytes > second->bytes ? -1 : 1;
+	return table_name_compare(first->table, second->table);
+}
+
+static WorkOrder
+make_order(Restore *restore)
+{
+	return (WorkOrder){.target = restore->target,
+					   .options = restore->options,
+					   .manifest = restore->plan.manifest,
+					   .steps = &restore->steps,
+					   .omissions = restore->runner.omissions};
+}
+
+bool
+restore_tables(Restore *restore, const RowSupplier *supplier, Error *error)
+{
+	LoadPlan *plan = &restore->plan;
+	TableLoad **loads = arena_array(&plan->arena, TableLoad *, plan->count);
+	WorkOrder order = make_order(restore);
+
+	for (TableLoad *load = plan->loads; load < plan->loads + plan->count; load++)
+	{
+		if (load->keep || load->done)
+			continue;
+		loads[order.load_count++] = load;
+		load->parts = supplier->flexible ? count_parts(restore, load) : 1;
+		if (load->parts > 1 && !empty_ahead(restore, load, error))
+			return false;
+	}
+	qsort(loads, order.load_count, sizeof(TableLoad *), compare_size);
+	order.loads = loads;
+	order.supplier = supplier;
+	return workers_run(&order, error);
+}
+
+bool
+restore_end(Restore *restore, Error *error)
+{
+	const LoadPlan *plan = &restore->plan;
+	Conn *target = restore->target;
+	const char *name = restore->options->name;
+	WorkOrder order = make_order(restore);
+	int64 rows = 0;
+
+	for (const TableLoad *load = plan->loads; load < plan->loads + plan->count; load++)
+	{
+		if (!load->keep && !load->done)
+			return error_set(error, "the rows of %s.%s did not arrive", load->source->table.schema,
+							 load->source->table.name);
+		rows += load->rows;
+	}
+	if (!workers_run(&order, error) ||
+		!runner_run_stage(&restore->runner, &restore->steps, STAGE_LATE, error) ||
+		!report_omissions(restore, error) ||
+		!conn_run_script(target, "BEGIN; " STATE_COMMIT_DURABLY, error) ||
+		!steps_remove(target, name, STAGE_FINISH, error) ||
+		!state_set_phase(target, name, PHASE_STREAM, error) ||
+		!conn_run_script(target, "COMMIT", error))
+		return false;
+	stats.copying = false;
+	if (hash_count(restore->loads) > 0)
+		log_info("copied " INT64_FORMAT " row%s in %.1f s", rows, rows == 1 ? "" : "s",
+				 (double) (clock_steady() - restore->started) / MICROS_PER_SECOND);
+	return true;
+}
+
+bool
+restore_resume(Conn *target, const CopyOptions *options, Error *error)
+{
+	Restore *restore = create(target, options);
+	bool ok = open_state(restore, error) && take_up_steps(restore, error);
+
+	stats.copying = true;
+	ok = ok && restore_end(restore, error);
+	restore_free(restore);
+	return ok;
+}
+
+bool
+restore_remainder(Conn *target, const char *name, CopyRemainder *remainder, Error *error)
+{
+	PGresult *result = conn_select(
+		target, error,
+		"SELECT EXISTS (SELECT FROM walferry_state.steps WHERE " STEPS_DUE "), max(copy_lsn)"
+		" FROM walferry_state.tables WHERE name = $1 AND status = 'ready'",
+		name);
+
+	if (result != NULL)
+		*remainder =
+			(CopyRemainder){result_bool(result, 0, 0), lsn_from(result_text(result, 0, 1))};
+	return conn_discard(result);
+}
+
+bool
+copy_finish(Conn *target, const CopyOptions *options, Error *error)
+{
+	Restore *restore = create(target, options);
+	bool ok = steps_load(target, options->name, &restore->steps, error) &&
+			  runner_run_stage(&restore->runner, &restore->steps, STAGE_FINISH, error) &&
+			  report_omissions(restore, error) &&
+			  conn_run_script(target, "BEGIN; " STATE_COMMIT_DURABLY, error) &&
+			  steps_remove(target, options->name, STAGE_FINISH, error) &&
+			  conn_run_script(target, "COMMIT", error);
+
+	restore_free(restore);
+	return ok;
+}

@@ -1,0 +1,205 @@
+/*
+ * A run of steps is sent as one script. If the target refuses it, the steps are sent one by one,
+ * each under a savepoint, to find which are to be left out.
+ */
+#include "postgres_fe.h"
+
+#include "base/log.h"
+#include "copy/runner.h"
+#include "state/state.h"
+
+/* Each step holds a few locks until its transaction ends, and the server has only so many. */
+#define STEPS_AT_ONCE 300
+/* These read whole tables, so they are never tried twice, and a crash should undo few. */
+#define FINISH_STEPS_AT_ONCE 20
+
+/* Replications that share a target would collide in creating the same schema or type. */
+#define LOCK_CREATION "SELECT pg_advisory_xact_lock(2002873350, 0);"
+
+/* A quarter of the memory that the server is told it has, shared between the jobs; 1 GB at most. */
+#define RAISE_MEMORY                                                                               \
+	"SELECT set_config('maintenance_work_mem', greatest("                                          \
+	" pg_size_bytes(current_setting('maintenance_work_mem')),"                                     \
+	" least(pg_size_bytes(current_setting('effective_cache_size')) / 4 / %d, 1 << 30)) / 1024"     \
+	" || 'kB', true);"
+
+static bool
+is_duplicate(const Error *error)
+{
+	return error_is(error, "42P06") || error_is(error, "42P07") || error_is(error, "42710") ||
+		   error_is(error, "42723");
+}
+
+/* Whether the target refused the statement itself, and is not in trouble. */
+static bool
+is_refusal(const Error *error)
+{
+	return !error->retry && !error->interrupted && error->sqlstate[0] != '\0' &&
+		   !error_is(error, "53") && !error_is(error, "57") && !error_is(error, "XX") &&
+		   (!error_is(error, "58") || error_is(error, "58P01"));
+}
+
+/* Decides whether the copy goes on without this step. */
+static bool
+tolerate(const Runner *runner, const Step *step, const Error *error)
+{
+	if (!is_refusal(error) || step->need == STEP_REQUIRED)
+		return false;
+	if (is_duplicate(error) && step->need != STEP_EXPECTED)
+	{
+		log_debug("the target has %s already", step->label);
+		return true;
+	}
+	if (step->need == STEP_NEEDED ||
+		(step->need == STEP_EXPECTED && !error_is(error, "42") && !error_is(error, "3F")))
+		return false;
+	if (step->stage != STAGE_UNDO)
+		omissions_add(runner->omissions, step->label, "%s", error->message);
+	return true;
+}
+
+static bool
+step_failed(const Step *step, Error *error)
+{
+	if (error->interrupted)
+		return false;
+	if (error_is(error, "53200"))
+		error_hint(error, "Raise max_locks_per_transaction on the target, and restart it.");
+	else if (step->stage == STAGE_UNDO)
+		error_hint(error, "The copy must start afresh. Drop what depends on this table, and run "
+						  "again.");
+	else if (step->stage == STAGE_SCHEMA && is_refusal(error))
+		error_hint(error, "Install or grant on the target what is missing, create the table there "
+						  "yourself, or exclude it.");
+	return error_wrap(error, "could not %s %s on the target",
+					  step->stage == STAGE_UNDO ? "drop" : "create", step->label);
+}
+
+static bool
+is_skipped(Step *step)
+{
+	step->left_out |= step->parent != NULL && step->parent->left_out;
+	return step->left_out;
+}
+
+static bool
+begin(const Runner *runner, StepStage stage, StringInfo script, Error *error)
+{
+	resetStringInfo(script);
+	appendStringInfoString(script, "SET LOCAL synchronous_commit = off;"
+								   "SET LOCAL check_function_bodies = off;");
+	if (stage == STAGE_SCHEMA)
+		appendStringInfoString(script, LOCK_CREATION);
+	else
+		appendStringInfo(script, RAISE_MEMORY, Max(runner->jobs, 1));
+	return state_begin_marked(runner->target, error);
+}
+
+static bool
+commit(Runner *runner, Step *const *steps, int count, Error *error)
+{
+	if (!steps_record(runner->target, runner->name, steps, count, error) ||
+		(runner->untouched && !state_set_phase(runner->target, runner->name, PHASE_COPY, error)) ||
+		!conn_run_script(runner->target, "COMMIT", error))
+		return false;
+	runner->untouched = false;
+	for (int i = 0; i < count; i++)
+		steps[i]->done = true;
+	return true;
+}
+
+static bool
+run_together(Runner *runner, Step *const *steps, int count, StringInfo script, Error *error)
+{
+	if (!begin(runner, steps[0]->stage, script, error))
+		return false;
+	for (int i = 0; i < count; i++)
+	{
+		if (!is_skipped(steps[i]))
+			appendStringInfo(script, "%s\n;", steps[i]->statement);
+	}
+	return conn_run_script(runner->target, script->data, error) &&
+		   commit(runner, steps, count, error);
+}
+
+static bool
+run_singly(Runner *runner, Step *const *steps, int count, StringInfo script, Error *error)
+{
+	if (!begin(runner, steps[0]->stage, script, error))
+		return false;
+	for (int i = 0; i < count; i++)
+	{
+		if (is_skipped(steps[i]))
+			continue;
+		appendStringInfo(script, "SAVEPOINT step; %s\n; RELEASE step", steps[i]->statement);
+		if (!conn_run_script(runner->target, script->data, error))
+		{
+			if (!tolerate(runner, steps[i], error))
+				return step_failed(steps[i], error);
+			steps[i]->left_out = true;
+			if (!conn_run_script(runner->target, "ROLLBACK TO step; RELEASE step", error))
+				return false;
+		}
+		resetStringInfo(script);
+	}
+	return commit(runner, steps, count, error);
+}
+
+static bool
+run_transaction(Runner *runner, Step *const *steps, int count, Error *error)
+{
+	bool singly = count == 1 || steps[0]->stage == STAGE_FINISH;
+	StringInfoData script;
+	bool ok;
+
+	initStringInfo(&script);
+	ok = !singly && run_together(runner, steps, count, &script, error);
+	if (!ok && (singly || is_refusal(error)))
+	{
+		conn_rollback(runner->target);
+		ok = run_singly(runner, steps, count, &script, error);
+	}
+	if (!ok)
+		conn_rollback(runner->target);
+	pfree(script.data);
+	return ok;
+}
+
+bool
+runner_run(Runner *runner, Step *const *steps, int count, Error *error)
+{
+	int limit = count > 0 && steps[0]->stage == STAGE_FINISH ? FINISH_STEPS_AT_ONCE : STEPS_AT_ONCE;
+
+	while (count > 0)
+	{
+		int some = Min(count, limit);
+
+		if (run_transaction(runner, steps, some, error))
+		{
+			steps += some;
+			count -= some;
+		}
+		else if (error_is(error, "53200") && some > 1)
+			limit = some / 2;
+		else
+			return false;
+	}
+	return true;
+}
+
+bool
+runner_run_stage(Runner *runner, const Steps *steps, StepStage stage, Error *error)
+{
+	Step **chosen = pg_malloc(sizeof(Step *) * steps->count);
+	int count = 0;
+	bool ok;
+
+	for (int i = 0; i < steps->count; i++)
+	{
+		if (steps->steps[i]->stage == stage && !steps->steps[i]->done)
+			chosen[count++] = steps->steps[i];
+	}
+	ok = runner_run(runner, chosen, count, error);
+	pg_free(chosen);
+	return ok;
+}

@@ -1,0 +1,25 @@
+/*
+ * Running the steps of a copy on the target. Each transaction records the steps that it ran.
+ */
+#ifndef COPY_RUNNER_H
+#define COPY_RUNNER_H
+
+#include "copy/omissions.h"
+#include "state/steps.h"
+
+typedef struct Runner
+{
+	Conn *target;
+	const char *name;
+	Omissions *omissions;
+	int jobs; /* how many may build indexes at once */
+	/* The replication is in PHASE_SCHEMA, which the first transaction ends; it clears this. */
+	bool untouched;
+} Runner;
+
+/* Steps of one stage, or of one table, in this order and in as few transactions as is safe. */
+extern bool runner_run(Runner *runner, Step *const *steps, int count, Error *error);
+/* Those of the stage that are not done. */
+extern bool runner_run_stage(Runner *runner, const Steps *steps, StepStage stage, Error *error);
+
+#endif

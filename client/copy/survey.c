@@ -1,0 +1,115 @@
+#include "postgres_fe.h"
+
+#include "copy/survey.h"
+
+#define KEY_BYTES (8 * NAMEDATALEN)
+
+static size_t
+make_key(TableName name, char *key)
+{
+	size_t schema = strnlen(name.schema, KEY_BYTES / 2 - 1);
+	size_t relation = strnlen(name.name, KEY_BYTES / 2);
+
+	memcpy(key, name.schema, schema);
+	key[schema] = '\0';
+	memcpy(key + schema + 1, name.name, relation);
+	return schema + 1 + relation;
+}
+
+void *
+name_hash_get(const Hash *hash, TableName name)
+{
+	char key[KEY_BYTES];
+
+	return hash_get(hash, key, make_key(name, key));
+}
+
+void **
+name_hash_put(Hash *hash, TableName name)
+{
+	char key[KEY_BYTES];
+
+	return hash_put(hash, key, make_key(name, key));
+}
+
+static bool
+load_relations(Conn *target, Survey *survey, Error *error)
+{
+	PGresult *result = conn_select(
+		target, error,
+		"SELECT nspname, relname, relkind IN ('r', 'p'),"
+		" relkind = 'p' AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),"
+		" relkind = 'r' AND f.confrelid IS NULL AND has_table_privilege(c.oid, 'TRUNCATE')"
+		" FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+		" LEFT JOIN (SELECT DISTINCT confrelid FROM pg_constraint"
+		"  WHERE contype = 'f' AND conrelid <> confrelid) f ON f.confrelid = c.oid"
+		" WHERE c.oid >= 16384 AND nspname !~ '^pg_'");
+	TargetRelation *relations = arena_array(&survey->arena, TargetRelation, PQntuples(result));
+
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		TableName name = {result_text(result, row, 0), result_text(result, row, 1)};
+
+		relations[row] = (TargetRelation){.is_table = result_bool(result, row, 2),
+										  .childless = result_bool(result, row, 3),
+										  .may_truncate = result_bool(result, row, 4)};
+		*name_hash_put(survey->relations, name) = &relations[row];
+	}
+	return conn_discard(result);
+}
+
+static bool
+load_names(Conn *target, Survey *survey, Error *error)
+{
+	Hash *const sets[] = {survey->schemas, survey->owners, survey->tablespaces};
+	PGresult *result = conn_select(
+		target, error,
+		"SELECT 3, current_user UNION ALL SELECT 0, nspname FROM pg_namespace"
+		" UNION ALL SELECT 1, rolname FROM pg_roles"
+		"  WHERE pg_has_role(oid, 'USAGE') AND pg_has_role(oid, $1::text)"
+		" UNION ALL SELECT 2, spcname FROM pg_tablespace WHERE has_tablespace_privilege(oid, 'CREATE')",
+		target->version >= 160000 ? "SET" : "MEMBER");
+
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		size_t set = result_int(result, row, 0);
+		const char *name = result_text(result, row, 1);
+
+		if (set < lengthof(sets))
+			*hash_put(sets[set], name, strlen(name)) = survey;
+		else
+			survey->role = arena_strdup(&survey->arena, name);
+	}
+	return conn_discard(result);
+}
+
+bool
+survey_load(Conn *target, Survey *survey, Error *error)
+{
+	*survey = (Survey){.relations = hash_create(),
+					   .schemas = hash_create(),
+					   .owners = hash_create(),
+					   .tablespaces = hash_create()};
+	return (load_relations(target, survey, error) && load_names(target, survey, error)) ||
+		   error_wrap(error, "could not read the target's catalog");
+}
+
+void
+survey_free(Survey *survey)
+{
+	Hash *const hashes[] = {survey->relations, survey->schemas, survey->owners,
+							survey->tablespaces};
+
+	for (size_t i = 0; i < lengthof(hashes) && hashes[i] != NULL; i++)
+		hash_free(hashes[i], NULL);
+	arena_free(&survey->arena);
+	*survey = (Survey){0};
+}
+
+const TargetRelation *
+survey_table(const Survey *survey, TableName table)
+{
+	const TargetRelation *relation = name_hash_get(survey->relations, table);
+
+	return relation != NULL && relation->is_table ? relation : NULL;
+}

@@ -1,0 +1,47 @@
+/*
+ * What the target has and allows, as far as a copy must know before it changes anything.
+ */
+#ifndef COPY_SURVEY_H
+#define COPY_SURVEY_H
+
+#include "base/arena.h"
+#include "base/conn.h"
+#include "base/hash.h"
+#include "base/sql.h"
+
+/* In a hash by qualified name. */
+extern void *name_hash_get(const Hash *hash, TableName name);
+extern void **name_hash_put(Hash *hash, TableName name);
+
+typedef struct TargetRelation
+{
+	bool is_table;	   /* plain or partitioned */
+	bool childless;	   /* partitioned, with no partition */
+	bool may_truncate; /* by this role, and with no other table referring to it */
+} TargetRelation;
+
+typedef struct Survey
+{
+	Arena arena;
+	Hash *relations; /* of every kind */
+	Hash *schemas;
+	Hash *owners;	   /* roles that this one can give objects to, and still use them */
+	Hash *tablespaces; /* that it may create in */
+	const char *role;
+} Survey;
+
+/* To be freed even after a failure. */
+extern bool survey_load(Conn *target, Survey *survey, Error *error);
+/* Safe on a zeroed one. */
+extern void survey_free(Survey *survey);
+
+/* NULL unless it is a plain or partitioned table. */
+extern const TargetRelation *survey_table(const Survey *survey, TableName table);
+
+static inline bool
+survey_has(const Hash *names, const char *name)
+{
+	return hash_get(names, name, strlen(name)) != NULL;
+}
+
+#endif
