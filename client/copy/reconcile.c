@@ -5,14 +5,14 @@
 #include "copy/reconcile.h"
 #include "copy/survey.h"
 
-typedef struct Index
+typedef struct Lookup
 {
 	Hash *listed;  /* by OID */
 	Hash *filled;  /* by target: a row whose table has been copied there */
 	Hash *by_name; /* such rows, by their name on the source */
 	Hash *claimed; /* by target: the listed table that the config sends there */
 	bool retargeted;
-} Index;
+} Lookup;
 
 char *
 reconcile_targets(const Mapping *mapping)
@@ -81,31 +81,31 @@ leads_to(const Reconciliation *r, Lineage lineage, TableName target)
 }
 
 static const ListedTable *
-listed_table(const Index *index, Oid oid)
+listed_table(const Lookup *lookup, Oid oid)
 {
-	return hash_get(index->listed, &oid, sizeof(oid));
+	return hash_get(lookup->listed, &oid, sizeof(oid));
 }
 
 static void
-build_index(Reconciliation *r, Index *index)
+build_lookup(Reconciliation *r, Lookup *lookup)
 {
-	*index = (Index){hash_create(), hash_create(), hash_create(), hash_create(),
-					 !same_text(r->targets, r->stored_targets)};
+	*lookup = (Lookup){hash_create(), hash_create(), hash_create(), hash_create(),
+					   !same_text(r->targets, r->stored_targets)};
 	for (ListedTable *table = r->listing->tables; table < r->listing->tables + r->listing->count;
 		 table++)
 	{
 		if (table->partitioned)
 			continue;
-		*hash_put(index->listed, &table->oid, sizeof(Oid)) = table;
+		*hash_put(lookup->listed, &table->oid, sizeof(Oid)) = table;
 		if (table->included)
-			*name_hash_put(index->claimed, own_target(r, table)) = table;
+			*name_hash_put(lookup->claimed, own_target(r, table)) = table;
 	}
 	for (TrackedTable *row = r->before.tables; row < r->before.tables + r->before.count; row++)
 	{
 		if (!was_filled(row) || row->lineage.count == 0)
 			continue;
-		*name_hash_put(index->filled, row->target) = row;
-		*name_hash_put(index->by_name, row->lineage.names[0]) = row;
+		*name_hash_put(lookup->filled, row->target) = row;
+		*name_hash_put(lookup->by_name, row->lineage.names[0]) = row;
 	}
 }
 
@@ -120,10 +120,10 @@ ignore(TrackedTable *row)
 
 /* Where the target holds what was copied under this name, or from this table, that is replaced. */
 static void
-copy_afresh(const Reconciliation *r, const Index *index, TrackedTable *row,
+copy_afresh(const Reconciliation *r, const Lookup *lookup, TrackedTable *row,
 			const ListedTable *table)
 {
-	const TrackedTable *earlier = name_hash_get(index->by_name, table->table);
+	const TrackedTable *earlier = name_hash_get(lookup->by_name, table->table);
 	const TrackedTable *occupant;
 
 	row->lineage = table->lineage;
@@ -134,10 +134,10 @@ copy_afresh(const Reconciliation *r, const Index *index, TrackedTable *row,
 		earlier = NULL;
 
 	/* Unless the config sends another table there as well. */
-	occupant = name_hash_get(index->filled, row->target);
+	occupant = name_hash_get(lookup->filled, row->target);
 	if (earlier == NULL && occupant != NULL)
 	{
-		const ListedTable *other = listed_table(index, occupant->oid);
+		const ListedTable *other = listed_table(lookup, occupant->oid);
 
 		if (other == NULL || other == table || !leads_to(r, other->lineage, row->target))
 			earlier = occupant;
@@ -147,9 +147,9 @@ copy_afresh(const Reconciliation *r, const Index *index, TrackedTable *row,
 }
 
 static void
-reconcile_row(const Reconciliation *r, const Index *index, TrackedTable *row)
+reconcile_row(const Reconciliation *r, const Lookup *lookup, TrackedTable *row)
 {
-	const ListedTable *table = listed_table(index, row->oid);
+	const ListedTable *table = listed_table(lookup, row->oid);
 	bool was_included = mapping_includes(r->options->mapping, row->lineage);
 	bool astray;
 
@@ -170,22 +170,22 @@ reconcile_row(const Reconciliation *r, const Index *index, TrackedTable *row)
 		return;
 	if (row->status == TABLE_IGNORED || !was_included)
 	{
-		copy_afresh(r, index, row, table);
+		copy_afresh(r, lookup, row, table);
 		return;
 	}
 	if (!r->stream_decides)
 		row->lineage = table->lineage;
 	astray = !table->in_extension && !leads_to(r, row->lineage, row->target);
-	if (astray && (index->retargeted ||
-				   (!r->stream_decides && name_hash_get(index->claimed, row->target) != NULL)))
-		copy_afresh(r, index, row, table);
+	if (astray && (lookup->retargeted ||
+				   (!r->stream_decides && name_hash_get(lookup->claimed, row->target) != NULL)))
+		copy_afresh(r, lookup, row, table);
 }
 
 static void
-add_untracked(Reconciliation *r, const Index *index, const ListedTable *table)
+add_untracked(Reconciliation *r, const Lookup *lookup, const ListedTable *table)
 {
 	TrackedTable *row = &r->after[r->count];
-	const TrackedTable *earlier = name_hash_get(index->by_name, table->table);
+	const TrackedTable *earlier = name_hash_get(lookup->by_name, table->table);
 
 	if (table->included && r->stream_decides)
 		return;
@@ -196,14 +196,14 @@ add_untracked(Reconciliation *r, const Index *index, const ListedTable *table)
 						  .status = TABLE_IGNORED};
 	if (!table->included)
 		return;
-	copy_afresh(r, index, row, table);
-	if (earlier != NULL && listed_table(index, earlier->oid) == NULL)
+	copy_afresh(r, lookup, row, table);
+	if (earlier != NULL && listed_table(lookup, earlier->oid) == NULL)
 		ignore(&r->after[earlier - r->before.tables]);
 }
 
 /* Emptying a table of the target takes the rows of every table that is written to or below it. */
 static void
-spread_staleness(Reconciliation *r, const Index *index)
+spread_staleness(Reconciliation *r, const Lookup *lookup)
 {
 	Hash *emptied = hash_create();
 
@@ -221,7 +221,7 @@ spread_staleness(Reconciliation *r, const Index *index)
 															   row->lineage.names[i])) != NULL;
 		if (!hit || row->status != TABLE_READY)
 			continue;
-		if (listed_table(index, row->oid) != NULL)
+		if (listed_table(lookup, row->oid) != NULL)
 			row->status = TABLE_STALE;
 		else
 			ignore(row);
@@ -231,13 +231,13 @@ spread_staleness(Reconciliation *r, const Index *index)
 
 /* A table that was renamed on the source goes on to its old target, until that is renamed too. */
 static bool
-follow_renames(Reconciliation *r, const Index *index, Error *error)
+follow_renames(Reconciliation *r, const Lookup *lookup, Error *error)
 {
 	bool ok = true;
 
 	for (TrackedTable *row = r->after; ok && row < r->after + r->count; row++)
 	{
-		const ListedTable *table = listed_table(index, row->oid);
+		const ListedTable *table = listed_table(lookup, row->oid);
 		PGresult *result;
 		char *old_name;
 		char *new_name;
@@ -263,28 +263,28 @@ bool
 reconcile_plan(Reconciliation *r, Error *error)
 {
 	const Listing *listing = r->listing;
-	Index index;
+	Lookup lookup;
 	bool ok;
 
 	r->waiting = hash_create();
 	r->targets = reconcile_targets(r->options->mapping);
 	if (!tracked_load(r->target, r->options->name, &r->before, error))
 		return false;
-	build_index(r, &index);
+	build_lookup(r, &lookup);
 	r->after = arena_array(&r->arena, TrackedTable, r->before.count + listing->count);
 	for (r->count = 0; r->count < r->before.count; r->count++)
 	{
 		r->after[r->count] = r->before.tables[r->count];
-		reconcile_row(r, &index, &r->after[r->count]);
+		reconcile_row(r, &lookup, &r->after[r->count]);
 	}
 	for (int i = 0; i < listing->count; i++)
 	{
 		if (!listing->tables[i].partitioned &&
 			tracked_find(&r->before, listing->tables[i].oid) == NULL)
-			add_untracked(r, &index, &listing->tables[i]);
+			add_untracked(r, &lookup, &listing->tables[i]);
 	}
-	spread_staleness(r, &index);
-	ok = follow_renames(r, &index, error);
+	spread_staleness(r, &lookup);
+	ok = follow_renames(r, &lookup, error);
 
 	for (TrackedTable *row = r->after; row < r->after + r->count; row++)
 	{
@@ -292,10 +292,10 @@ reconcile_plan(Reconciliation *r, Error *error)
 			*hash_put(r->waiting, &row->oid, sizeof(Oid)) = row;
 	}
 	r->work = hash_count(r->waiting) > 0;
-	hash_free(index.listed, NULL);
-	hash_free(index.filled, NULL);
-	hash_free(index.by_name, NULL);
-	hash_free(index.claimed, NULL);
+	hash_free(lookup.listed, NULL);
+	hash_free(lookup.filled, NULL);
+	hash_free(lookup.by_name, NULL);
+	hash_free(lookup.claimed, NULL);
 	return ok;
 }
 

@@ -503,16 +503,40 @@ restore_remainder(Conn *target, const char *name, CopyRemainder *remainder, Erro
 	return conn_discard(result);
 }
 
+/* A hold can have kept apply short of the copy, where the tables do not yet fit each other. */
+static bool
+is_caught_up(Restore *restore, bool *caught_up, Error *error)
+{
+	const char *name = restore->options->name;
+	CopyRemainder remainder;
+
+	if (!state_load(restore->target, name, &restore->replication, error) ||
+		!restore_remainder(restore->target, name, &remainder, error))
+		return false;
+	*caught_up = restore->replication.position >= remainder.highest_lsn;
+	return true;
+}
+
+static bool
+finish(Restore *restore, Error *error)
+{
+	Conn *target = restore->target;
+	const char *name = restore->options->name;
+
+	return steps_load(target, name, &restore->steps, error) &&
+		   runner_run_stage(&restore->runner, &restore->steps, STAGE_FINISH, error) &&
+		   report_omissions(restore, error) &&
+		   conn_run_script(target, "BEGIN; " STATE_COMMIT_DURABLY, error) &&
+		   steps_remove(target, name, STAGE_FINISH, error) &&
+		   conn_run_script(target, "COMMIT", error);
+}
+
 bool
 copy_finish(Conn *target, const CopyOptions *options, Error *error)
 {
 	Restore *restore = create(target, options);
-	bool ok = steps_load(target, options->name, &restore->steps, error) &&
-			  runner_run_stage(&restore->runner, &restore->steps, STAGE_FINISH, error) &&
-			  report_omissions(restore, error) &&
-			  conn_run_script(target, "BEGIN; " STATE_COMMIT_DURABLY, error) &&
-			  steps_remove(target, options->name, STAGE_FINISH, error) &&
-			  conn_run_script(target, "COMMIT", error);
+	bool caught_up;
+	bool ok = is_caught_up(restore, &caught_up, error) && (!caught_up || finish(restore, error));
 
 	restore_free(restore);
 	return ok;
