@@ -1,0 +1,62 @@
+
+-- Key-log refresh: its tables. All of it runs on the target, with the caller's rights and the
+-- caller's user mapping.
+--
+-- None of this is dumped: the source's log is cleaned after the dump, so a restored copy would
+-- miss changes without knowing.
+
+CREATE TABLE walferry.key_log_table (
+    log_name name PRIMARY KEY,          -- of the log and its trigger function, on the source
+    server name NOT NULL,
+    schema_name name NOT NULL,
+    table_name name NOT NULL,
+    key_columns text[] NOT NULL,
+    fingerprint text,                   -- of both tables at the last refresh; NULL before the load
+    refreshed_at timestamptz,
+    merged_rows bigint,
+    deleted_rows bigint,
+    UNIQUE (schema_name, table_name)
+);
+
+-- Runs of log entries that are merged and not yet cleaned. A run has no gaps, since a gap can be
+-- a source transaction that has yet to commit.
+CREATE TABLE walferry.key_log_merged (
+    log_name name NOT NULL REFERENCES walferry.key_log_table ON DELETE CASCADE,
+    first_id bigint NOT NULL,
+    last_id bigint NOT NULL,
+    merged_by xid8 NOT NULL DEFAULT pg_current_xact_id(),
+    PRIMARY KEY (log_name, first_id)
+);
+
+CREATE VIEW walferry.key_log_merged_id AS
+SELECT log_name, generate_series(first_id, last_id) AS id FROM walferry.key_log_merged;
+
+-- A table on either side. The first five arrays have an element per column.
+CREATE TYPE walferry.key_log_shape AS (
+    columns text[],
+    types text[],
+    collations text[],                  -- NULL for the type's own
+    not_null boolean[],
+    generated boolean[],
+    key_columns text[],                 -- NULL if there is no usable key
+    key_operators text[],               -- equality as the key's index has it
+    reference text,                     -- how a query names just this table's rows
+    owner text,
+    is_logging boolean,
+    fingerprint text,                   -- changes with whatever can change rows unseen by the log
+    database text                       -- tells one running database from another
+);
+
+-- A comma-separated list. In the template, %1$ is a name and %2$ its position.
+CREATE FUNCTION walferry.key_log_list(template text, names text[]) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT string_agg(format(template, name, position), ', ' ORDER BY position)
+    FROM unnest(names) WITH ORDINALITY AS u (name, position)
+$$;
+
+-- The same for a condition on the key, where %3$ is the column's equality operator.
+CREATE FUNCTION walferry.key_log_match(template text, shape walferry.key_log_shape) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT string_agg(format(template, name, position, operator), ' AND ')
+    FROM unnest(shape.key_columns, shape.key_operators) WITH ORDINALITY AS u (name, operator, position)
+$$;

@@ -1,0 +1,232 @@
+
+-- Key-log refresh: all the SQL that is sent to a PostgreSQL source, and the way it gets there.
+--
+-- It goes through dblink, which takes a postgres_fdw server's options and user mapping. A foreign
+-- table would not do: it cannot run DDL, and keeps its first snapshot until the local transaction
+-- ends, though a load needs one taken after the triggers are committed.
+--
+-- "connection" is a foreign server's name, for a transaction of its own, or what
+-- postgres_open_snapshot() returned.
+
+CREATE FUNCTION walferry.postgres_dblink(function_name text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    schema regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'dblink');
+BEGIN
+    IF schema IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'key-log refresh needs the extension "dblink"',
+            HINT = 'Run CREATE EXTENSION dblink in this database. The source needs no extension.';
+    END IF;
+    RETURN format('%s.%I', schema, function_name);
+END
+$$;
+
+-- Values must print exactly and unambiguously, and row-level security must fail instead of hiding rows.
+CREATE FUNCTION walferry.postgres_with_settings(statements text) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format($sql$
+        SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL row_security = off; SET LOCAL DateStyle = ISO;
+        SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3; SET LOCAL lc_monetary = 'C';
+        SET LOCAL quote_all_identifiers = off; SET LOCAL jit = off; SET LOCAL client_min_messages = warning;
+        SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = %L; SET LOCAL lock_timeout = %L;
+        %s$sql$, current_setting('statement_timeout'), current_setting('lock_timeout'), statements)
+$$;
+
+CREATE FUNCTION walferry.postgres_execute(connection text, statements text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('SELECT %s($1, $2)', walferry.postgres_dblink('dblink_exec'))
+    USING connection, walferry.postgres_with_settings(statements);
+END
+$$;
+
+-- A local FROM item that yields the result of a query on the source.
+CREATE FUNCTION walferry.postgres_rows(connection text, query text, column_definitions text) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format('%s(%L::text, %L::text) AS source (%s)', walferry.postgres_dblink('dblink'), connection,
+                  walferry.postgres_with_settings(query), column_definitions)
+$$;
+
+CREATE FUNCTION walferry.postgres_close_snapshot() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('SELECT %s(name) FROM unnest(%s()) name WHERE name = ''walferry snapshot''',
+                   walferry.postgres_dblink('dblink_disconnect'), walferry.postgres_dblink('dblink_get_connections'));
+END
+$$;
+
+-- Locks before the snapshot is taken: a table that is truncated or rewritten after it reads as empty.
+CREATE FUNCTION walferry.postgres_open_snapshot(server text, tables walferry.key_log_table[]) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    connection CONSTANT text := 'walferry snapshot';
+BEGIN
+    PERFORM walferry.postgres_close_snapshot();
+    EXECUTE format('SELECT %s($1, $2)', walferry.postgres_dblink('dblink_connect')) USING connection, server;
+    EXECUTE format('SELECT %s($1, $2)', walferry.postgres_dblink('dblink_exec'))
+    USING connection, 'BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY'::text;
+    PERFORM walferry.postgres_execute(connection, format('LOCK TABLE %s IN ACCESS SHARE MODE',
+        (SELECT string_agg(format('%I.%I', schema_name, table_name), ', ') FROM unnest(tables))));
+    RETURN connection;
+END
+$$;
+
+-- Gives a key_log_shape as text, or no row. It serves for the target too. If the table's key_columns
+-- are known it looks for that key, and otherwise for the best one.
+CREATE FUNCTION walferry.postgres_describe_query(t walferry.key_log_table) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format($sql$
+        SELECT ROW(a.names, a.types, a.collations, a.not_null, a.generated, k.names, k.operators,
+                   CASE c.relkind WHEN 'r' THEN 'ONLY ' ELSE '' END || c.oid::regclass, c.relowner::regrole,
+                   coalesce(g.is_logging, false), concat_ws(' ', c.oid, a.versions, g.versions, p.versions),
+                   concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), current_database()))::text
+        FROM pg_class c
+        JOIN pg_namespace n ON n.oid = c.relnamespace
+        CROSS JOIN LATERAL (
+            SELECT array_agg(a.attname ORDER BY a.attnum) AS names,
+                   array_agg(format_type(a.atttypid, a.atttypmod) ORDER BY a.attnum) AS types,
+                   array_agg(nullif(a.attcollation, y.typcollation)::regcollation ORDER BY a.attnum) AS collations,
+                   array_agg(a.attnotnull ORDER BY a.attnum) AS not_null,
+                   array_agg(a.attgenerated <> '' ORDER BY a.attnum) AS generated,
+                   array_agg(a.xmin ORDER BY a.attnum) AS versions
+            FROM pg_attribute a JOIN pg_type y ON y.oid = a.atttypid
+            WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped) a
+        LEFT JOIN LATERAL (
+            SELECT array_agg(a.attname::text ORDER BY array_position(%3$L::text[], a.attname::text), u.position) AS names,
+                   array_agg(format('OPERATOR(%%s.%%s)', o.oprnamespace::regnamespace, o.oprname)
+                             ORDER BY array_position(%3$L::text[], a.attname::text), u.position) AS operators
+            FROM pg_index i
+            CROSS JOIN unnest(i.indkey, i.indclass) WITH ORDINALITY AS u (attnum, class, position)
+            JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = u.attnum AND a.attnotnull
+            JOIN pg_opclass l ON l.oid = u.class AND l.opcmethod = (SELECT oid FROM pg_am WHERE amname = 'btree')
+            JOIN pg_amop m ON m.amopfamily = l.opcfamily AND m.amopstrategy = 3
+                          AND m.amoplefttype = l.opcintype AND m.amoprighttype = l.opcintype
+            JOIN pg_operator o ON o.oid = m.amopopr
+            WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indpred IS NULL
+            GROUP BY i.indexrelid, i.indisprimary, i.indisreplident, i.indnkeyatts
+            HAVING count(DISTINCT a.attnum) = i.indnkeyatts
+               AND coalesce(array_agg(a.attname::text) <@ %3$L AND array_agg(a.attname::text) @> %3$L, true)
+            ORDER BY i.indisprimary DESC, i.indisreplident DESC, i.indexrelid LIMIT 1) k ON true
+        CROSS JOIN LATERAL (
+            SELECT count(*) FILTER (WHERE g.tgrelid = c.oid) = 3 AND bool_and(g.tgenabled = 'A') AS is_logging,
+                   array_agg(g.xmin ORDER BY g.oid) AS versions
+            FROM pg_trigger g
+            WHERE g.tgrelid IN (SELECT c.oid UNION SELECT relid FROM pg_partition_tree(c.oid))
+              AND g.tgname IN (%4$L || '_row', %4$L || '_old_key', %4$L || '_truncate')) g
+        -- Attaching, detaching and truncating a partition fire no trigger of the table's.
+        CROSS JOIN LATERAL (
+            SELECT array_agg(concat_ws(':', h.inhrelid, h.xmin, pg_relation_filenode(h.inhrelid)) ORDER BY h.inhrelid) AS versions
+            FROM pg_partition_tree(c.oid) p JOIN pg_inherits h ON h.inhrelid = p.relid AND p.level > 0) p
+        WHERE n.nspname = %1$L AND c.relname = %2$L AND c.relkind IN ('r', 'p') AND c.relpersistence = 'p'$sql$,
+        t.schema_name, t.table_name, t.key_columns, t.log_name)
+$$;
+
+CREATE FUNCTION walferry.postgres_describe(connection text, t walferry.key_log_table) RETURNS walferry.key_log_shape
+LANGUAGE plpgsql AS $$
+DECLARE
+    shape text;
+BEGIN
+    EXECUTE 'SELECT shape FROM ' || walferry.postgres_rows(connection, walferry.postgres_describe_query(t), 'shape text')
+    INTO shape;
+    RETURN shape::walferry.key_log_shape;
+END
+$$;
+
+CREATE FUNCTION walferry.postgres_has_log(connection text, t walferry.key_log_table) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    has_log boolean;
+BEGIN
+    EXECUTE 'SELECT * FROM ' || walferry.postgres_rows(connection,
+        format('SELECT to_regclass(%L) IS NOT NULL', format('%I.%I', t.schema_name, t.log_name)), 'found boolean')
+    INTO has_log;
+    RETURN has_log;
+END
+$$;
+
+-- The triggers go with their function. That locks the table before the log, as writers do.
+CREATE FUNCTION walferry.postgres_drop_log_script(t walferry.key_log_table) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format('DROP FUNCTION IF EXISTS %1$I.%2$I() CASCADE; DROP TABLE IF EXISTS %1$I.%2$I;', t.schema_name, t.log_name)
+$$;
+
+-- The log has an id, and the key as k1, k2 and so on; an entry without a key asks for a reload.
+-- COALESCE strips a domain, which might refuse that entry. The WHEN clause also makes the source
+-- refuse to drop or retype a key column, which would break the trigger and with it every write.
+-- The insert is outside the exception block, where it would use up a subtransaction ID.
+CREATE FUNCTION walferry.postgres_create_log_script(t walferry.key_log_table, source walferry.key_log_shape) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    log text := format('%I.%I', t.schema_name, t.log_name);
+    logged text := format('%I.%I', t.schema_name, t.table_name);
+    old_key text := walferry.key_log_list('OLD.%1$I', t.key_columns);
+    new_key text := walferry.key_log_list('NEW.%1$I', t.key_columns);
+    body text := format($body$
+        DECLARE
+            changed record;
+        BEGIN
+            -- A renamed key column or schema must not make writes fail: ask for a reload instead.
+            BEGIN
+                IF TG_OP = 'TRUNCATE' OR to_regclass(%1$L) IS NULL THEN
+                    RAISE undefined_column;
+                ELSIF TG_OP = 'DELETE' OR TG_NARGS > 0 THEN
+                    changed := ROW(%2$s);
+                ELSE
+                    changed := ROW(%3$s);
+                END IF;
+            EXCEPTION WHEN undefined_column THEN
+                EXECUTE (SELECT format('INSERT INTO %%s.%%I DEFAULT VALUES', p.pronamespace::regnamespace, p.proname)
+                         FROM pg_trigger g JOIN pg_proc p ON p.oid = g.tgfoid
+                         WHERE g.tgrelid = TG_RELID AND g.tgname = TG_NAME);
+                RETURN NULL;
+            END;
+            INSERT INTO %1$s VALUES (%4$s);
+            RETURN NULL;
+        END$body$, log, old_key, new_key, walferry.key_log_list('changed.f%2$s', t.key_columns));
+    enable text := format('ENABLE ALWAYS TRIGGER %I, ENABLE ALWAYS TRIGGER %I', t.log_name || '_row', t.log_name || '_old_key');
+BEGIN
+    RETURN format($sql$
+        CREATE TABLE %1$s AS SELECT %3$s FROM %2$s WITH NO DATA;
+        ALTER TABLE %1$s ADD id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY;
+        COMMENT ON TABLE %1$s IS %12$L;
+        CREATE FUNCTION %1$s() RETURNS trigger LANGUAGE plpgsql
+            SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %4$L;
+        REVOKE EXECUTE ON FUNCTION %1$s() FROM PUBLIC;
+        GRANT EXECUTE ON FUNCTION %1$s() TO %5$s;
+        CREATE TRIGGER %6$I AFTER INSERT OR UPDATE OR DELETE ON %2$s FOR EACH ROW EXECUTE FUNCTION %1$s();
+        CREATE TRIGGER %7$I AFTER UPDATE ON %2$s FOR EACH ROW
+            WHEN (record_image_ne(ROW(%9$s), ROW(%10$s))) EXECUTE FUNCTION %1$s('old');
+        CREATE TRIGGER %8$I AFTER TRUNCATE ON %2$s EXECUTE FUNCTION %1$s();
+        ALTER TABLE %2$s %11$s, ENABLE ALWAYS TRIGGER %8$I$sql$,
+        log, logged, walferry.key_log_list('COALESCE(%1$I, NULL) AS k%2$s', t.key_columns), body, source.owner,
+        t.log_name || '_row', t.log_name || '_old_key', t.log_name || '_truncate', old_key, new_key, enable,
+        format('walferry: changed keys of %s, for a replica in database %I', logged, current_database()));
+END
+$$;
+
+CREATE FUNCTION walferry.postgres_log_query(t walferry.key_log_table, with_keys boolean) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format('SELECT id%s FROM %I.%I', CASE WHEN with_keys THEN ', ' || walferry.key_log_list('k%2$s', t.key_columns) END,
+                  t.schema_name, t.log_name)
+$$;
+
+-- The rows whose keys are logged from an id on, or all rows if that is NULL. OFFSET 0 makes it one
+-- index probe per key, whatever the planner believes about the log.
+CREATE FUNCTION walferry.postgres_rows_query(t walferry.key_log_table, source walferry.key_log_shape, from_id bigint)
+RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT format('SELECT %s FROM ', walferry.key_log_list('r.%1$I', source.columns)) ||
+           CASE WHEN from_id IS NULL THEN source.reference || ' r'
+           ELSE format('(SELECT DISTINCT %s FROM %I.%I WHERE id >= %s) l, LATERAL (SELECT * FROM %s r WHERE %s OFFSET 0) r',
+                       walferry.key_log_list('k%2$s', t.key_columns), t.schema_name, t.log_name, from_id,
+                       source.reference, walferry.key_log_match('r.%1$I %3$s l.k%2$s', source)) END
+$$;
+
+-- Gives the number of entries removed.
+CREATE FUNCTION walferry.postgres_clean_query(t walferry.key_log_table, first_ids bigint[], last_ids bigint[])
+RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT format($sql$
+        WITH removed AS (
+            DELETE FROM %I.%I l USING unnest(%L::bigint[], %L::bigint[]) AS run (first_id, last_id)
+            WHERE l.id BETWEEN run.first_id AND run.last_id RETURNING 1)
+        SELECT count(*) FROM removed$sql$, t.schema_name, t.log_name, first_ids, last_ids)
+$$;

@@ -1,0 +1,253 @@
+
+-- Key-log refresh: the functions and the view that users see.
+
+CREATE FUNCTION walferry.key_log_check_server(server text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    wrapper record;
+BEGIN
+    SELECT w.fdwname, p.proname AS handler INTO wrapper
+    FROM pg_foreign_server s JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw
+    LEFT JOIN pg_proc p ON p.oid = w.fdwhandler
+    WHERE s.srvname = server;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING MESSAGE = format('server "%s" does not exist', server),
+            HINT = 'Create it with CREATE SERVER ... FOREIGN DATA WRAPPER postgres_fdw, and a user mapping.';
+    ELSIF wrapper.handler IS DISTINCT FROM 'postgres_fdw_handler' THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('foreign-data wrapper "%s" of server "%s" is not supported', wrapper.fdwname, server),
+            DETAIL = 'Key-log refresh works only through postgres_fdw.';
+    END IF;
+END
+$$;
+
+-- Each replica has a log of its own. The name can be worked out again, so that a log which a
+-- rollback left on the source is found.
+CREATE FUNCTION walferry.key_log_new_table(server text, schema text, "table" text) RETURNS walferry.key_log_table
+LANGUAGE plpgsql AS $$
+DECLARE
+    t walferry.key_log_table;
+BEGIN
+    IF schema IS NULL OR "table" IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'the schema and the table must not be null';
+    END IF;
+    t.server := server;
+    t.schema_name := schema;
+    t.table_name := "table";
+    SELECT 'walferry_log_' || left(encode(sha256(convert_to(
+               ROW(c.system_identifier, d.oid, t.server, t.schema_name, t.table_name)::text, getdatabaseencoding())), 'hex'), 16)
+    INTO t.log_name FROM pg_control_system() c, pg_database d WHERE d.datname = current_database();
+    RETURN t;
+END
+$$;
+
+CREATE FUNCTION walferry.key_log_lock_server(server_name text) RETURNS walferry.key_log_table[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM walferry.key_log_check_server(server_name);
+    RETURN ARRAY(SELECT t FROM walferry.key_log_table t WHERE t.server = server_name
+                 ORDER BY t.schema_name, t.table_name FOR NO KEY UPDATE);
+END
+$$;
+
+CREATE FUNCTION walferry.key_log_lock_table(server_name text, schema text, "table" text) RETURNS walferry.key_log_table
+LANGUAGE plpgsql AS $$
+DECLARE
+    locked walferry.key_log_table;
+BEGIN
+    PERFORM walferry.key_log_check_server(server_name);
+    SELECT * INTO locked FROM walferry.key_log_table t
+    WHERE t.server = server_name AND t.schema_name = schema AND t.table_name = "table" FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING
+            MESSAGE = format('table "%s.%s" is not replicated from server "%s"', schema, "table", server_name),
+            HINT = 'The view walferry.replicated_tables lists those that are.';
+    END IF;
+    RETURN locked;
+END
+$$;
+
+CREATE FUNCTION walferry.key_log_create_target(t walferry.key_log_table, source walferry.key_log_shape) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    c record;
+    definitions text[];
+BEGIN
+    FOR c IN SELECT * FROM unnest(source.columns, source.types, source.collations, source.not_null)
+                           AS c (name, type, collation_name, not_null) LOOP
+        -- This also proves that the source's text is no more than a type's name.
+        IF to_regtype(c.type) IS NULL THEN
+            RAISE undefined_object USING MESSAGE = format('type %s of column "%s" does not exist on the target', c.type, c.name),
+                HINT = 'Create the type, or its extension, first.';
+        END IF;
+        definitions := definitions || format('%I %s%s%s', c.name, c.type,
+            walferry.collate_clause(c.collation_name::regcollation), CASE WHEN c.not_null THEN ' NOT NULL' END);
+    END LOOP;
+
+    IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = t.schema_name) THEN
+        EXECUTE format('CREATE SCHEMA %I', t.schema_name);
+    END IF;
+    EXECUTE format('CREATE TABLE %I.%I (%s, PRIMARY KEY (%s))', t.schema_name, t.table_name,
+                   array_to_string(definitions, ', '), walferry.key_log_list('%1$I', t.key_columns));
+END
+$$;
+
+CREATE FUNCTION walferry.key_log_prepare_target(t walferry.key_log_table, source walferry.key_log_shape, replace boolean)
+RETURNS void LANGUAGE plpgsql SET row_security = off AS $$
+DECLARE
+    target walferry.key_log_shape := walferry.key_log_describe_target(t);
+    has_rows boolean;
+BEGIN
+    IF target.reference IS NULL THEN
+        PERFORM walferry.key_log_create_target(t, source);
+        RETURN;
+    END IF;
+    IF target.database = source.database THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('server "%s" is this very database', t.server);
+    END IF;
+    PERFORM walferry.key_log_check_target(t, source, target);
+    EXECUTE format('SELECT EXISTS (SELECT FROM %s)', target.reference) INTO has_rows;
+    IF has_rows AND replace IS NOT TRUE THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('target table %I.%I already holds rows', t.schema_name, t.table_name),
+            HINT = 'Pass replace => true to replace them with the source''s.';
+    END IF;
+END
+$$;
+
+-- Returns the number of rows loaded. All that can be checked is, before the source is touched.
+CREATE FUNCTION walferry.add_table_to_replica(server text, schema text, "table" text, replace boolean DEFAULT false)
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    t walferry.key_log_table := walferry.key_log_new_table(server, schema, "table");
+    source walferry.key_log_shape;
+BEGIN
+    PERFORM walferry.key_log_check_server(server);
+    source := walferry.postgres_describe(server, t);
+    PERFORM walferry.key_log_check_source(t, source);
+    t.key_columns := source.key_columns;
+    INSERT INTO walferry.key_log_table SELECT t.* ON CONFLICT DO NOTHING;
+    IF NOT FOUND THEN
+        RAISE duplicate_object USING MESSAGE = format('table %I.%I is already replicated', schema, "table");
+    END IF;
+    PERFORM walferry.key_log_prepare_target(t, source, replace);
+
+    -- This commits, and waits for the table's writers: what the load does not see will be logged.
+    PERFORM walferry.postgres_execute(server,
+        walferry.postgres_drop_log_script(t) || walferry.postgres_create_log_script(t, source));
+    BEGIN
+        RETURN (SELECT merged FROM walferry.key_log_refresh(server, ARRAY[t]));
+    EXCEPTION WHEN OTHERS OR query_canceled THEN
+        BEGIN
+            PERFORM walferry.postgres_execute(server, walferry.postgres_drop_log_script(t));
+        EXCEPTION WHEN OTHERS THEN
+            RAISE WARNING 'could not remove log "%" from server "%": %', t.log_name, server, SQLERRM
+                USING HINT = 'Call walferry.remove_table_from_replica(), or it will keep growing.';
+        END;
+        RAISE;
+    END;
+END
+$$;
+
+CREATE FUNCTION walferry.refresh_increment(server text, schema text, "table" text, OUT merged bigint, OUT deleted bigint)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT r.merged, r.deleted FROM walferry.key_log_refresh($1, ARRAY[walferry.key_log_lock_table($1, $2, $3)]) r
+$$;
+
+CREATE FUNCTION walferry.refresh_increment(server text)
+RETURNS TABLE (schema_name name, table_name name, merged bigint, deleted bigint)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM walferry.key_log_refresh($1, walferry.key_log_lock_server($1))
+$$;
+
+-- The source commits at once, so only what an earlier transaction merged may go, and only when
+-- that is on disk. If this transaction rolls back, the next call deletes the same ids in vain.
+CREATE FUNCTION walferry.key_log_clean(t walferry.key_log_table) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    runs_per_query CONSTANT integer := 50000;
+    first_ids bigint[];
+    last_ids bigint[];
+    removed bigint;
+    total bigint := 0;
+BEGIN
+    LOOP
+        WITH runs AS (
+            DELETE FROM walferry.key_log_merged
+            WHERE log_name = t.log_name AND first_id = ANY (ARRAY(
+                SELECT first_id FROM walferry.key_log_merged
+                WHERE log_name = t.log_name AND merged_by <> pg_current_xact_id() LIMIT runs_per_query))
+            RETURNING first_id, last_id)
+        SELECT array_agg(first_id), array_agg(last_id) INTO first_ids, last_ids FROM runs;
+        EXIT WHEN first_ids IS NULL;
+
+        PERFORM walferry.flush_wal();
+        EXECUTE 'SELECT * FROM ' ||
+            walferry.postgres_rows(t.server, walferry.postgres_clean_query(t, first_ids, last_ids), 'removed bigint')
+        INTO removed;
+        total := total + removed;
+    END LOOP;
+    RETURN total;
+END
+$$;
+
+CREATE FUNCTION walferry.clean_current_increment_log(server text, schema text, "table" text) RETURNS bigint
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT walferry.key_log_clean(walferry.key_log_lock_table($1, $2, $3))
+$$;
+
+CREATE FUNCTION walferry.clean_current_increment_log(server text) RETURNS bigint
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(sum(walferry.key_log_clean(t)), 0)::bigint FROM unnest(walferry.key_log_lock_server($1)) t
+$$;
+
+-- The target table and its rows stay.
+CREATE FUNCTION walferry.remove_table_from_replica(server text, schema text, "table" text, local_only boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    t walferry.key_log_table;
+BEGIN
+    IF local_only IS NOT TRUE THEN
+        PERFORM walferry.key_log_check_server(server);
+    END IF;
+    DELETE FROM walferry.key_log_table k
+    WHERE k.server = server AND k.schema_name = schema AND k.table_name = "table" RETURNING * INTO t;
+    IF NOT FOUND THEN
+        t := walferry.key_log_new_table(server, schema, "table");
+        IF local_only OR NOT walferry.postgres_has_log(server, t) THEN
+            RAISE undefined_object USING
+                MESSAGE = format('table "%s.%s" is not replicated from server "%s"', schema, "table", server),
+                HINT = 'The view walferry.replicated_tables lists those that are.';
+        END IF;
+    END IF;
+    IF local_only IS NOT TRUE THEN
+        PERFORM walferry.postgres_execute(server, walferry.postgres_drop_log_script(t));
+    END IF;
+END
+$$;
+
+-- STABLE, so that a query of the view which leaves this column out does not contact the source.
+CREATE FUNCTION walferry.key_log_backlog(t walferry.key_log_table) RETURNS bigint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off AS $$
+DECLARE
+    backlog bigint;
+BEGIN
+    PERFORM walferry.key_log_check_server(t.server);
+    EXECUTE format('SELECT count(*) FROM %s WHERE NOT EXISTS (
+                        SELECT FROM walferry.key_log_merged_id m WHERE m.log_name = $1 AND m.id = source.id)',
+                   walferry.postgres_rows(t.server, walferry.postgres_log_query(t, false), 'id bigint'))
+    INTO backlog USING t.log_name;
+    RETURN backlog;
+EXCEPTION WHEN OTHERS THEN
+    RAISE WARNING 'could not read the log of "%.%" on server "%": %', t.schema_name, t.table_name, t.server, SQLERRM;
+    RETURN NULL;
+END
+$$;
+
+CREATE VIEW walferry.replicated_tables AS
+SELECT t.server, t.schema_name, t.table_name, t.key_columns, t.log_name, t.refreshed_at, t.merged_rows, t.deleted_rows,
+       walferry.key_log_backlog(t) AS backlog,
+       (SELECT coalesce(sum(m.last_id - m.first_id + 1), 0)::bigint
+        FROM walferry.key_log_merged m WHERE m.log_name = t.log_name) AS uncleaned
+FROM walferry.key_log_table t;
