@@ -182,7 +182,9 @@ SQL
 		sql('SELECT count(*), count(*) FROM tick'), 'and all of it arrives');
 }
 
-sql(q{ALTER SYSTEM SET max_slot_wal_keep_size = '16MB'; SELECT pg_reload_conf(); CALL tally(); CALL tally()});
+# The server frees a slot's WAL in steps, at the records that a checkpoint writes.
+sql('CHECKPOINT; CALL tally();' x 4 . q{ALTER SYSTEM SET max_slot_wal_keep_size = '16MB'});
+$node->restart;
 is(sql('SELECT wal_at_risk FROM walferry.change_sets'), 'f', 'a set that keeps up is not at risk');
 sql("$tick SELECT pg_switch_wal();" x 3);
 is(sql('SELECT wal_at_risk FROM walferry.change_sets'), 't', 'one that falls behind is');

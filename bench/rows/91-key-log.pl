@@ -4,11 +4,13 @@
 use strict;
 use warnings;
 
+use Carp            qw(croak);
 use Walferry::Bench qw(row race report timed timed_command);
 use Walferry::Bench::Site;
 use PostgreSQL::Test::Utils qw(append_to_file);
 
 my $ORDERS = q{('source', 'public', 'orders')};
+my $DIGEST = 'SELECT count(*), sum(hashtextextended(orders::text, 0)) FROM orders';
 
 sub orders_site
 {
@@ -43,8 +45,9 @@ sub refresher
 	my $step = $rows / 10_000;
 	return sub {
 		$site->source_sql("UPDATE orders SET amount = amount + 1 WHERE id % $step = 0");
-		my $seconds = $site->measure(1,
-			sub { timed(sub { $site->target_sql(1, "SELECT walferry.refresh_increment$ORDERS") }) });
+		$site->settle(1);
+		my $seconds = timed(sub { $site->target_sql(1, "SELECT walferry.refresh_increment$ORDERS") });
+		croak 'the tables differ' if $site->source_sql($DIGEST) ne $site->target_sql(1, $DIGEST);
 		$site->target_sql(1, "SELECT walferry.clean_current_increment_log$ORDERS");
 		return $seconds;
 	};
@@ -86,7 +89,7 @@ row('key-log' => sub {
 	report($large->scaled('key-log refresh, /*scale*/10000 keys of /*scale*/1000000'), \%refreshes, slower => 2);
 
 	my %single = race(walferry => single_row_writer($small), 'no log' => single_row_writer($plain));
-	report($small->scaled('key log, /*scale*/10000 single-row commits'), \%single);
+	report($small->scaled('key log, /*scale*/10000 single-row commits'), \%single, slower => 1.5);
 	my %bulk = race(walferry => bulk_writer($small), 'no log' => bulk_writer($plain));
-	report($small->scaled('key log, one update of /*scale*/100000 rows'), \%bulk);
+	report($small->scaled('key log, one update of /*scale*/100000 rows'), \%bulk, slower => 5);
 });
