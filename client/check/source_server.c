@@ -4,6 +4,7 @@
 #include "postgres_fe.h"
 
 #include "check/check.h"
+#include "copy/pg_dump.h"
 #include "stream/slot.h"
 #include "stream/writers.h"
 
@@ -269,6 +270,16 @@ check_open_transactions(Check *check, Error *error)
 							 writers_list(check->source, OLD_TRANSACTION_SECONDS, error));
 }
 
+static void
+check_pg_dump(Check *check)
+{
+	DumpProgram program;
+	Error error;
+
+	if (!pg_dump_choose(check->copy.pg_dump, check->source->version, &program, &error))
+		findings_add_error(&check->findings, SEVERITY_PROBLEM, "pg-dump", &error);
+}
+
 bool
 check_source_server(Check *check, Error *error)
 {
@@ -280,6 +291,8 @@ check_source_server(Check *check, Error *error)
 
 	if (ok)
 		check_database(check, facts);
+	if (ok && check->thorough)
+		check_pg_dump(check);
 	PQclear(facts);
 	return ok;
 }

@@ -19,7 +19,7 @@ set_options(Check *check, const Options *options)
 								.existing_rows = options->existing_rows,
 								.jobs = options->jobs,
 								.pg_dump = options->pg_dump};
-	check->two_way = options->two_way;
+	check->two_way = options->two_way || check->replication.two_way;
 	check->wants_ddl = options->ddl != DDL_STOP;
 	check->needs_ddl = options->ddl == DDL_REPLICATE;
 }

@@ -27,15 +27,3 @@ PENDING(command_apply)
 PENDING(command_print_trail)
 PENDING(command_prune_trail)
 PENDING(command_drop)
-
-#include "command/config.h"
-#include "command/preflight.h"
-
-#include "command/follow.h"
-
-__attribute__((weak)) bool
-follow_require(Conn *target, const char *name, Replication *replication, Error *error)
-{
-	return state_load(target, name, replication, error) &&
-		   (replication->exists || error_set(error, "no such replication"));
-}
