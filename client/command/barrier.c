@@ -1,0 +1,261 @@
+#include "postgres_fe.h"
+
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "command/barrier.h"
+#include "command/follow.h"
+#include "state/hold.h"
+
+#define MAX_OVERRUNS 10
+#define POLL_MS 10
+#define SHORT_TRANSACTION_POLLS 20
+
+bool
+barrier_find_opposite(Conn *source, Conn *target, char **name, Error *error)
+{
+	PGresult *names =
+		conn_select(source, error, "SELECT name, source_system FROM walferry_state.replications");
+	bool ok = names != NULL || error_is(error, "42P01") || error_is(error, "3F000") ||
+			  error_is(error, "42501");
+
+	*name = NULL;
+	for (int i = 0; ok && *name == NULL && i < PQntuples(names); i++)
+	{
+		SlotInfo slot;
+
+		ok = slot_inspect(target, result_text(names, i, 0), &slot, error);
+		if (ok && slot.ours && strcmp(slot.system, result_text(names, i, 1)) == 0)
+			*name = pg_strdup(result_text(names, i, 0));
+	}
+	PQclear(names);
+	return ok;
+}
+
+bool
+barrier_open(Barrier *barrier, const Options *options, Error *error)
+{
+	View *views = barrier->views;
+	const char *encodings[SIDES];
+
+	*barrier = (Barrier){.options = options};
+	if ((barrier->source = conn_open(options->source, CONN_SOURCE, error)) == NULL ||
+		(barrier->target = conn_open(options->target, CONN_TARGET, error)) == NULL ||
+		(views[SIDE_SOURCE].conn = conn_open(options->source, CONN_SOURCE, error)) == NULL ||
+		(views[SIDE_TARGET].conn = conn_open(options->target, CONN_TARGET, error)) == NULL ||
+		!state_load(barrier->target, options->name, &barrier->replication, error) ||
+		!barrier_find_opposite(barrier->source, barrier->target, &barrier->opposite, error))
+		return false;
+	barrier->exact = barrier->replication.exists && barrier->replication.decoder != DECODER_UNSET;
+	for (Side side = 0; side < SIDES; side++)
+		encodings[side] = PQparameterStatus(views[side].conn->pg, "server_encoding");
+	for (Side side = 0; side < SIDES; side++)
+		views[side].recoded = encodings[SIDE_SOURCE] == NULL || encodings[SIDE_TARGET] == NULL ||
+							  strcmp(encodings[SIDE_SOURCE], encodings[SIDE_TARGET]) != 0;
+	return true;
+}
+
+static bool
+release_hold(Barrier *barrier, Error *error)
+{
+	bool held = barrier->held;
+
+	barrier->held = false;
+	return !held || hold_end(barrier->target, barrier->options->name, error);
+}
+
+static bool
+give_up(Barrier *barrier, Error *error)
+{
+	plan_free(&barrier->plan);
+	for (Side side = 0; side < SIDES; side++)
+		conn_rollback(barrier->views[side].conn);
+	return release_hold(barrier, error);
+}
+
+/* What was written to the target before now is on the source, provided that its "run" is going. */
+static bool
+wait_for_opposite(const Barrier *barrier, Error *error)
+{
+	Lsn now;
+
+	if (!source_now(barrier->target, &now, error))
+		return false;
+	for (;;)
+	{
+		Replication opposite;
+		int pid;
+
+		if (!state_load(barrier->source, barrier->opposite, &opposite, error) ||
+			!state_lock_holder(barrier->source, barrier->opposite, &pid, error))
+			return false;
+		if (!opposite.exists || opposite.position >= now)
+			return true;
+		if (pid == 0)
+		{
+			log_warning("the opposite direction \"%s\" is not running: what it has yet to apply "
+						"shows as a difference",
+						barrier->opposite);
+			return true;
+		}
+		if (!interrupt_sleep(POLL_MS, error))
+			return false;
+	}
+}
+
+/*
+ * Creating a slot waits for every open writer, and apply would be held meanwhile. So long ones are
+ * waited for first, by a slot that is thrown away, since that says which they are.
+ */
+static bool
+wait_for_long_writers(const Barrier *barrier, Error *error)
+{
+	PGresult *horizon =
+		conn_select(barrier->source, error,
+					"SELECT CASE WHEN pg_is_in_recovery() THEN '0' ELSE pg_current_xact_id() END");
+	bool ok = horizon != NULL;
+	bool passed = false;
+	Snapshot unused = {0};
+
+	for (int i = 0; ok && !passed && i < SHORT_TRANSACTION_POLLS; i++)
+	{
+		PGresult *result = conn_select(barrier->source, error,
+									   "SELECT pg_snapshot_xmin(pg_current_snapshot()) > $1",
+									   result_text(horizon, 0, 0));
+
+		passed = result != NULL && result_bool(result, 0, 0);
+		ok = conn_discard(result) && (passed || interrupt_sleep(POLL_MS, error));
+	}
+	PQclear(horizon);
+	ok = ok && (passed || slot_create(barrier->options->source, NULL, barrier->replication.decoder,
+									  &unused, error));
+	snapshot_close(&unused);
+	return ok;
+}
+
+/* All that can take long happens before the hold. */
+static bool
+approach(Barrier *barrier, Error *error)
+{
+	Lsn now;
+
+	return (barrier->opposite == NULL || wait_for_opposite(barrier, error)) &&
+		   wait_for_long_writers(barrier, error) && source_now(barrier->source, &now, error) &&
+		   follow_drain(barrier->options, now, error);
+}
+
+static bool
+begin_exact_views(Barrier *barrier, Error *error)
+{
+	const Options *options = barrier->options;
+	Snapshot snapshot = {0};
+	bool ok = approach(barrier, error) && hold_begin(barrier->target, options->name, error);
+	Lsn later;
+
+	barrier->held = ok;
+	ok = ok && slot_create(options->source, NULL, barrier->replication.decoder, &snapshot, error) &&
+		 view_begin(&barrier->views[SIDE_SOURCE], &snapshot, error);
+	barrier->lsn = snapshot.lsn;
+	snapshot_close(&snapshot);
+	/* An idle source sends nothing until more WAL is flushed. */
+	return ok && hold_move(barrier->target, options->name, barrier->lsn, error) &&
+		   source_now(barrier->source, &later, error) &&
+		   follow_drain(options, barrier->lsn, error) &&
+		   view_begin(&barrier->views[SIDE_TARGET], NULL, error);
+}
+
+/* Whether the target's view is at the barrier with all of its tables. */
+static ViewLock
+check_tracked(const Barrier *barrier, TrackedTables *tracked, Error *error)
+{
+	Conn *target = barrier->views[SIDE_TARGET].conn;
+	Replication seen;
+
+	if (!barrier->replication.exists)
+		return VIEW_LOCKED;
+	if (!tracked_load(target, barrier->options->name, tracked, error) ||
+		!state_load(target, barrier->options->name, &seen, error))
+		return VIEW_FAILED;
+	if (!barrier->exact)
+		return VIEW_LOCKED;
+	if (seen.position != barrier->lsn)
+	{
+		error_set(error, "apply is at %s and not at the barrier", lsn_format(seen.position).text);
+		return VIEW_OVERRUN;
+	}
+	for (const TrackedTable *table = tracked->tables; table < tracked->tables + tracked->count;
+		 table++)
+	{
+		if (table->status != TABLE_IGNORED &&
+			(table->status != TABLE_READY || table->copy_lsn > barrier->lsn))
+		{
+			error_set(error, "table %s.%s was copied after the snapshot", table->target.schema,
+					  table->target.name);
+			return VIEW_OVERRUN;
+		}
+	}
+	return VIEW_LOCKED;
+}
+
+/*
+ * The locks come last. DDL that queued behind them would hold up every slot that is being created,
+ * ours included, in a cycle that the server cannot see.
+ */
+static ViewLock
+try_take(Barrier *barrier, PlanFilter filter, const void *context, bool keep_held, Error *error)
+{
+	View *views = barrier->views;
+	Plan *plan = &barrier->plan;
+	TrackedTables tracked = {0};
+	ViewLock outcome;
+
+	if (barrier->exact ? !begin_exact_views(barrier, error)
+					   : !view_begin(&views[SIDE_SOURCE], NULL, error) ||
+							 !view_begin(&views[SIDE_TARGET], NULL, error))
+		return VIEW_FAILED;
+	if (!keep_held && !release_hold(barrier, error))
+		return VIEW_FAILED;
+	outcome = check_tracked(barrier, &tracked, error);
+	if (outcome == VIEW_LOCKED &&
+		!plan_build(plan, views, &barrier->options->mapping, &tracked, filter, context, error))
+		outcome = VIEW_FAILED;
+	for (Side side = 0; outcome == VIEW_LOCKED && side < SIDES; side++)
+		outcome = view_lock(&views[side], side, plan->pairs, plan->count, error);
+	tracked_free(&tracked);
+	return outcome;
+}
+
+bool
+barrier_take(Barrier *barrier, PlanFilter filter, const void *context, bool keep_held, Error *error)
+{
+	for (int overruns = 0; give_up(barrier, error);)
+	{
+		ViewLock outcome = try_take(barrier, filter, context, keep_held, error);
+
+		if (outcome == VIEW_LOCKED || outcome == VIEW_FAILED)
+			return outcome == VIEW_LOCKED;
+		if (outcome == VIEW_OVERRUN && ++overruns == MAX_OVERRUNS)
+		{
+			error_detail(error, "That happened with each of %d snapshots.", MAX_OVERRUNS);
+			return error_hint(error, "Try again when the table is left alone, or name the other "
+									 "tables: walferry verify TABLE...");
+		}
+		log_info("%s; taking a new snapshot", error->message);
+	}
+	return false;
+}
+
+void
+barrier_close(Barrier *barrier)
+{
+	Error ignored;
+
+	/* If this fails, the hold ends with the session. */
+	if (barrier->held && !interrupt_requested())
+		release_hold(barrier, &ignored);
+	plan_free(&barrier->plan);
+	for (Side side = 0; side < SIDES; side++)
+		conn_close(barrier->views[side].conn);
+	conn_close(barrier->source);
+	conn_close(barrier->target);
+	pg_free(barrier->opposite);
+}

@@ -1,0 +1,42 @@
+/*
+ * The barrier: a snapshot of each side, between which lie exactly the transactions applied.
+ *
+ * Apply is held where it is, a temporary slot exports a snapshot of the source with its LSN, and
+ * the hold moves there. When apply has reached it, the target's snapshot is taken.
+ */
+#ifndef COMMAND_BARRIER_H
+#define COMMAND_BARRIER_H
+
+#include "command/options.h"
+#include "verify/plan.h"
+
+typedef struct Barrier
+{
+	const Options *options;
+	/* Never within a transaction. The target's holds apply, for as long as it lives. */
+	Conn *source;
+	Conn *target;
+	Replication replication;
+	bool exact;		/* false without a slot to follow: the sides are taken as they are */
+	char *opposite; /* the other direction of a two-way pair, or NULL */
+	bool held;
+
+	Lsn lsn;
+	View views[SIDES];
+	Plan plan;
+} Barrier;
+
+/* Connects. To be closed even after a failure. */
+extern bool barrier_open(Barrier *barrier, const Options *options, Error *error);
+/*
+ * Gives up the last views and plan, and makes new ones with the tables locked. With keep_held,
+ * apply waits until the next call or barrier_close.
+ */
+extern bool barrier_take(Barrier *barrier, PlanFilter filter, const void *context, bool keep_held,
+						 Error *error);
+extern void barrier_close(Barrier *barrier);
+
+/* The name of a replication from the target to the source, for the caller to free; or NULL. */
+extern bool barrier_find_opposite(Conn *source, Conn *target, char **name, Error *error);
+
+#endif

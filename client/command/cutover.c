@@ -1,0 +1,235 @@
+/*
+ * walferry cutover. Everything that can be done while the source takes writes is done before the
+ * fence goes up, and every step can be repeated.
+ */
+#include "postgres_fe.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "command/barrier.h"
+#include "command/fence.h"
+#include "command/follow.h"
+#include "command/resync.h"
+#include "command/reverse.h"
+#include "command/verbs.h"
+#include "cutover/large_objects.h"
+#include "cutover/matviews.h"
+
+typedef struct Cutover
+{
+	const Options *options;
+	Conn *source;
+	Conn *target;
+	Replication replication;
+	bool two_way;
+	LargeObjectCounts large_objects;
+} Cutover;
+
+static bool
+drain(const Cutover *cutover, Lsn *lsn, Error *error)
+{
+	return source_now(cutover->source, lsn, error) && follow_drain(cutover->options, *lsn, error);
+}
+
+static bool
+copy_large_objects(Cutover *cutover, Error *error)
+{
+	return large_objects_copy(cutover->source, cutover->target, cutover->options->name,
+							  &cutover->large_objects, error);
+}
+
+static bool
+prepare(Cutover *cutover, Error *error)
+{
+	const Options *options = cutover->options;
+	char *opposite = NULL;
+	Lsn lsn;
+
+	if (cutover->replication.decoder == DECODER_UNSET)
+		return error_set(error, "\"%s\" is fed from a trail, so it has no slot to drain",
+						 options->name);
+	if (options->reverse && !options->two_way &&
+		!reverse_check(cutover->source, cutover->target, options, cutover->replication.decoder,
+					   error))
+		return false;
+	if (!barrier_find_opposite(cutover->source, cutover->target, &opposite, error))
+		return false;
+	cutover->two_way = options->two_way || opposite != NULL;
+	pg_free(opposite);
+	if (options->reverse && cutover->two_way)
+		return error_set_code(error, EXIT_USAGE, "a two-way pair has its way back already");
+	if (!options->fence)
+		return true;
+	/* The first drain also shows that the source is the right one, before it is touched. */
+	return drain(cutover, &lsn, error) && copy_large_objects(cutover, error) &&
+		   fence_prepare(cutover->source, options->name, &options->mapping, error) &&
+		   drain(cutover, &lsn, error);
+}
+
+static bool
+is_unlogged(const Options *options, const ListedTable *table)
+{
+	(void) options;
+	return table->unlogged;
+}
+
+static bool
+catch_up(Cutover *cutover, Error *error)
+{
+	const Options *options = cutover->options;
+	const LargeObjectCounts *objects = &cutover->large_objects;
+	int count;
+	Lsn lsn;
+
+	if (!resync_tables(cutover->source, cutover->target, options, is_unlogged, &count, error) ||
+		!drain(cutover, &lsn, error))
+		return false;
+	printf("applied up to %s\n", lsn_format(lsn).text);
+	if (count > 0)
+		printf("unlogged tables: %d copied again\n", count);
+
+	if (!cutover->two_way &&
+		!copy_sequences(cutover->source, cutover->target, &options->mapping, error))
+		return false;
+	printf("sequences: %s\n", cutover->two_way ? "left alone, since both sides use theirs" : "set");
+
+	if (!copy_large_objects(cutover, error))
+		return false;
+	if (objects->total + objects->removed > 0)
+		printf("large objects: " INT64_FORMAT " in all, " INT64_FORMAT " copied, " INT64_FORMAT
+			   " removed\n",
+			   objects->total, objects->copied, objects->removed);
+
+	if (!matviews_refresh(cutover->source, cutover->target, &options->mapping, &count, error))
+		return false;
+	if (count > 0)
+		printf("materialized views: %d refreshed\n", count);
+	return true;
+}
+
+static bool
+verify(const Options *options, Error *error)
+{
+	Options plain = *options;
+
+	if (options->no_verify)
+	{
+		printf("rows: not verified\n");
+		return true;
+	}
+	plain.json = plain.repair = false;
+	return command_verify(&plain, error);
+}
+
+/* On the way back, the target still has the fence of the cutover that led away from it. */
+static bool
+open_target(const Cutover *cutover, Error *error)
+{
+	char *forward = NULL;
+	bool ok =
+		state_get_note(cutover->target, cutover->options->name, NOTE_REVERSES, &forward, error) &&
+		(forward == NULL || !cutover->options->fence ||
+		 fence_remove(cutover->target, forward, error));
+
+	pg_free(forward);
+	return ok;
+}
+
+static bool
+report(const Cutover *cutover, Error *error)
+{
+	int64 age;
+
+	if (!fence_age(cutover->source, cutover->options->name, &age, error))
+		return false;
+	if (age >= 0)
+		printf("writes were stopped for %.3f s: the target is ready, and the source stays fenced\n"
+			   "the fence does not stop DDL, nextval or large objects\n",
+			   (double) age / MICROS_PER_SECOND);
+	else
+		printf("writes were not stopped: the target is ready only if the source has had none since "
+			   "this began\n");
+	return true;
+}
+
+static bool
+cut_over(Cutover *cutover, Error *error)
+{
+	const Options *options = cutover->options;
+	Replication known;
+	char *reversed = NULL;
+	bool repeated;
+
+	cutover->target = conn_open(options->target, CONN_TARGET, error);
+	if (cutover->target == NULL || !state_load(cutover->target, options->name, &known, error) ||
+		(known.exists &&
+		 !state_get_note(cutover->target, options->name, NOTE_REVERSED, &reversed, error)))
+		return false;
+	repeated = reversed != NULL && options->reverse;
+	pg_free(reversed);
+	if (repeated)
+		return reverse_finish(cutover->source, options, error);
+
+	return follow_require(cutover->target, options->name, &cutover->replication, error) &&
+		   prepare(cutover, error) &&
+		   (!options->fence ||
+			fence_raise(cutover->source, options->name, &options->mapping, error)) &&
+		   catch_up(cutover, error) && verify(options, error) &&
+		   (!options->reverse || reverse_prepare(cutover->source, cutover->target, options,
+												 cutover->replication.decoder, error)) &&
+		   open_target(cutover, error) && report(cutover, error);
+}
+
+/* On a connection of its own, since the failure may have been a signal or a lost connection. */
+static void
+explain_fence(const Options *options, Error *error)
+{
+	Error unknown;
+	Conn *source = conn_open(options->source, CONN_SOURCE | CONN_CLEANUP, &unknown);
+	int64 age;
+
+	if (source == NULL || !fence_age(source, options->name, &age, &unknown))
+		error_detail(error, "The source does not answer, so the fence may still be up. "
+							"\"walferry cutover --unfence\" lifts it.");
+	else if (age >= 0)
+		error_detail(error,
+					 "The fence is still up: the source takes no writes. Repeat the cutover, "
+					 "or lift the fence with \"walferry cutover --unfence\".");
+	else
+		error_detail(error, "The fence is not up: the source takes writes.");
+	conn_close(source);
+}
+
+static bool
+unfence(Conn *source, const char *name, Error *error)
+{
+	int64 age;
+
+	if (!fence_age(source, name, &age, error) || !fence_remove(source, name, error))
+		return false;
+	if (age >= 0)
+		printf("the fence is lifted: writes were stopped for %.3f s\n",
+			   (double) age / MICROS_PER_SECOND);
+	else
+		printf("the source has no fence of \"%s\"\n", name);
+	return true;
+}
+
+bool
+command_cutover(const Options *options, Error *error)
+{
+	Cutover cutover = {.options = options};
+	bool ok;
+
+	if (options->unfence && (options->fence || options->reverse))
+		return error_set_code(error, EXIT_USAGE, "--unfence does not go with --fence or --reverse");
+	cutover.source = conn_open(options->source, CONN_SOURCE, error);
+	ok = cutover.source != NULL && (options->unfence ? unfence(cutover.source, options->name, error)
+													 : cut_over(&cutover, error));
+	conn_close(cutover.source);
+	conn_close(cutover.target);
+	fflush(stdout);
+	if (!ok)
+		explain_fence(options, error);
+	return ok;
+}

@@ -1,0 +1,130 @@
+/*
+ * walferry resync. It only marks tables stale: whoever applies then copies them, and passes over
+ * their changes up to the new copy.
+ */
+#include "postgres_fe.h"
+
+#include "base/text.h"
+#include "command/follow.h"
+#include "command/resync.h"
+#include "command/selection.h"
+#include "command/verbs.h"
+#include "state/tables.h"
+#include "stream/slot.h"
+
+/* A target is emptied as a whole, so all tables that share it are copied. */
+static const char mark_stale[] =
+	"UPDATE walferry_state.tables SET status = $3 WHERE name = $1 AND status = $4"
+	" AND (target_schema, target_table) IN (SELECT target_schema, target_table"
+	"  FROM walferry_state.tables WHERE name = $1 AND source_oid = ANY ($2))";
+
+static bool
+mark(Conn *target, const char *name, const char *oids, Error *error)
+{
+	if (conn_run(target, error, "BEGIN") && state_announce(target, name, error) &&
+		conn_run(target, error, mark_stale, name, oids, table_status_name(TABLE_STALE),
+				 table_status_name(TABLE_READY)) &&
+		conn_run(target, error, "COMMIT"))
+		return true;
+	conn_rollback(target);
+	return false;
+}
+
+/* A table that a running client does not know of is not copied by marking it. */
+static bool
+check_tracked(Conn *target, const Options *options, const Listing *listing, ResyncFilter filter,
+			  Error *error)
+{
+	TrackedTables tracked = {0};
+	bool ok = tracked_load(target, options->name, &tracked, error);
+
+	for (const ListedTable *table = listing->tables; ok && table < listing->tables + listing->count;
+		 table++)
+	{
+		const TrackedTable *found = tracked_find(&tracked, table->oid);
+
+		if (table->included && !table->partitioned && filter(options, table) &&
+			(found == NULL || found->status == TABLE_IGNORED))
+		{
+			error_set(error, "table %s.%s is not part of the running replication",
+					  table->table.schema, table->table.name);
+			ok = error_hint(error, "Restart \"walferry run\" with a config that includes it.");
+		}
+	}
+	tracked_free(&tracked);
+	return ok;
+}
+
+bool
+resync_tables(Conn *source, Conn *target, const Options *options, ResyncFilter filter, int *count,
+			  Error *error)
+{
+	Listing listing = {0};
+	StringInfoData oids;
+	bool ok = listing_load(source, &options->mapping, &listing, error);
+
+	*count = 0;
+	initStringInfo(&oids);
+	for (const ListedTable *table = listing.tables; ok && table < listing.tables + listing.count;
+		 table++)
+	{
+		if (table->included && !table->partitioned && filter(options, table))
+		{
+			sql_array_add(&oids, text_number(table->oid).text);
+			++*count;
+		}
+	}
+	if (ok && *count > 0)
+	{
+		ok = mark(target, options->name, sql_array(&oids), error);
+		/* The first pass makes the copy, and the second brings the other tables up to it. */
+		for (int pass = 0; ok && pass < 2; pass++)
+		{
+			Lsn now;
+
+			ok = source_now(source, &now, error) && follow_drain(options, now, error);
+		}
+		ok = ok && check_tracked(target, options, &listing, filter, error);
+	}
+	pfree(oids.data);
+	listing_free(&listing);
+	return ok;
+}
+
+static bool
+is_named(const Options *options, const ListedTable *table)
+{
+	return selection_takes(&options->arguments, table->lineage);
+}
+
+static bool
+resync(Conn *source, Conn *target, const Options *options, Error *error)
+{
+	Replication replication;
+	int count;
+
+	if (!follow_require(target, options->name, &replication, error))
+		return false;
+	if (replication.decoder == DECODER_UNSET)
+		return error_set(error, "\"%s\" is fed from a trail, so it has no source to copy from",
+						 options->name);
+	/* Nothing is marked for a source that could not be followed. */
+	if (!selection_check(source, options, error) ||
+		!slot_validate(source, options->name, replication.source_system, LSN_NONE, error) ||
+		!resync_tables(source, target, options, is_named, &count, error))
+		return false;
+	printf("copied %d table%s again\n", count, count == 1 ? "" : "s");
+	return true;
+}
+
+bool
+command_resync(const Options *options, Error *error)
+{
+	Conn *source = conn_open(options->source, CONN_SOURCE, error);
+	Conn *target = source != NULL ? conn_open(options->target, CONN_TARGET, error) : NULL;
+	bool ok = target != NULL && resync(source, target, options, error);
+
+	conn_close(source);
+	conn_close(target);
+	return ok;
+}

@@ -1,0 +1,254 @@
+/*
+ * walferry verify.
+ *
+ * With --repair there are three rounds, each under its own barrier: all tables are compared; those
+ * that differ are compared again and mended while apply is held; and those are compared once more,
+ * so that "equal" is always something that was seen.
+ */
+#include "postgres_fe.h"
+
+#include "base/log.h"
+#include "command/barrier.h"
+#include "command/selection.h"
+#include "command/verbs.h"
+#include "verify/digest.h"
+#include "verify/narrow.h"
+#include "verify/repair.h"
+#include "verify/report.h"
+
+#define TEXT_SAMPLES 100
+#define JSON_SAMPLES 10000
+#define TOTAL_SAMPLES 100000
+
+typedef struct Verification
+{
+	const Options *options;
+	Barrier barrier;
+	Report report;
+	int samples_left;
+} Verification;
+
+static int
+samples_allowed(const Verification *verification)
+{
+	return Min(verification->samples_left,
+			   verification->options->json ? JSON_SAMPLES : TEXT_SAMPLES);
+}
+
+/* A PlanFilter: the source tables of a plan's suspect pairs. */
+static bool
+takes_suspects(const void *context, Lineage lineage)
+{
+	const Plan *plan = context;
+
+	for (const Pair *pair = plan->pairs; pair < plan->pairs + plan->count; pair++)
+	{
+		for (int i = 0; pair->suspect && i < pair->scan_count[SIDE_SOURCE]; i++)
+		{
+			if (table_name_equal(pair->scans[SIDE_SOURCE][i].table->table, lineage.names[0]))
+				return true;
+		}
+	}
+	return false;
+}
+
+static const Pair *
+find_repaired(const Plan *plan, TableName target)
+{
+	for (int i = 0; i < plan->count; i++)
+	{
+		if (plan->pairs[i].repaired && table_name_equal(plan->pairs[i].target, target))
+			return &plan->pairs[i];
+	}
+	return NULL;
+}
+
+static bool
+compare(Verification *verification, PlanFilter filter, const void *context, bool keep_held,
+		Error *error)
+{
+	Barrier *barrier = &verification->barrier;
+
+	if (!barrier_take(barrier, filter, context, keep_held, error))
+		return false;
+	verification->report.lsn = barrier->lsn;
+	log_debug("comparing %d tables", barrier->plan.count);
+	return digest_compare(&barrier->plan, barrier->views, verification->options->jobs, error);
+}
+
+/* Narrows a pair down if need be, and adds it to the report. */
+static bool
+conclude(Verification *verification, Pair *pair, const Pair *mended, Error *error)
+{
+	Barrier *barrier = &verification->barrier;
+
+	if (pair->partial)
+		log_warning("the columns of %s that only some of its source tables have are not compared",
+					pair->scans[SIDE_TARGET]->table->quoted);
+	if (pair->suspect && pair->samples == NULL &&
+		!narrow_pair(&barrier->plan, barrier->views, pair, samples_allowed(verification), NULL,
+					 NULL, error))
+		return false;
+	verification->samples_left -= (int) json_array_size(pair->samples);
+	report_add(&verification->report, pair, mended);
+	return true;
+}
+
+/* Hands the plan over, so that it outlives the next round. */
+static Plan
+keep_plan(Barrier *barrier)
+{
+	Plan plan = barrier->plan;
+
+	barrier->plan = (Plan){0};
+	return plan;
+}
+
+/* Sets the pair's problem if its extra rows may be another replication's. */
+static bool
+check_sole_writer(Verification *verification, Pair *pair, Error *error)
+{
+	PGresult *other;
+
+	if (!verification->barrier.replication.exists)
+		return true;
+	other = conn_select(verification->barrier.target, error,
+						"SELECT name FROM walferry_state.tables WHERE name <> $1"
+						" AND target_schema = $2 AND target_table = $3 AND status <> $4",
+						verification->options->name, pair->target.schema, pair->target.name,
+						table_status_name(TABLE_IGNORED));
+	if (PQntuples(other) > 0)
+		pair->problem =
+			psprintf("it is not repaired, since the replication \"%s\" writes to it too",
+					 result_text(other, 0, 0));
+	return conn_discard(other);
+}
+
+static bool
+mend(Verification *verification, Conn *writer, Pair *pair, Error *error)
+{
+	Barrier *barrier = &verification->barrier;
+
+	if (pair->suspect && pair->problem == NULL && pair->partial)
+		pair->problem = pg_strdup("it is not repaired, since its source tables differ in columns");
+	if (pair->suspect && pair->problem == NULL && !check_sole_writer(verification, pair, error))
+		return false;
+	if (pair->suspect && pair->problem == NULL &&
+		(!(barrier->replication.exists ? state_begin_marked(writer, error)
+									   : conn_run(writer, error, "BEGIN")) ||
+		 !repair_pair(&barrier->plan, barrier->views, pair, samples_allowed(verification), writer,
+					  error)))
+		return false;
+	if (pair->repaired)
+		return true;
+	if (!conclude(verification, pair, NULL, error))
+		return false;
+	pair->suspect = false;
+	return true;
+}
+
+/* The second and third rounds. */
+static bool
+repair(Verification *verification, Error *error)
+{
+	Barrier *barrier = &verification->barrier;
+	Plan first = keep_plan(barrier);
+	Plan second = {0};
+	Conn *writer = conn_open(verification->options->target, CONN_TARGET | CONN_WRITER, error);
+	bool ok = writer != NULL && compare(verification, takes_suspects, &first, true, error);
+
+	for (int i = 0; ok && i < barrier->plan.count; i++)
+		ok = mend(verification, writer, &barrier->plan.pairs[i], error);
+	conn_close(writer);
+	second = keep_plan(barrier);
+	ok = ok && compare(verification, takes_suspects, &second, false, error);
+	for (int i = 0; ok && i < barrier->plan.count; i++)
+	{
+		Pair *pair = &barrier->plan.pairs[i];
+
+		ok = conclude(verification, pair, find_repaired(&second, pair->target), error);
+	}
+	plan_free(&first);
+	plan_free(&second);
+	return ok;
+}
+
+/* Rows that are mended ahead of a replication would get its changes a second time. */
+static bool
+check_inexact(const Verification *verification, Error *error)
+{
+	const Options *options = verification->options;
+	PGresult *names;
+	bool others;
+
+	if (verification->barrier.replication.exists)
+		log_warning("\"%s\" is fed from a trail: comparing the two databases as they are",
+					options->name);
+	else
+		log_warning("the target has no replication \"%s\": comparing the two databases as they are",
+					options->name);
+	if (!options->repair)
+		return true;
+	names = conn_select(verification->barrier.target, error,
+						"SELECT string_agg(name, ', ') FROM walferry_state.replications");
+	if (names == NULL)
+		return error_is(error, "42P01") || error_is(error, "3F000");
+	others = result_text(names, 0, 0) != NULL;
+	if (others)
+	{
+		error_set(error, "cannot repair a target whose replication cannot be held");
+		error_detail(error, "The target has these replications: %s.", result_text(names, 0, 0));
+		error_hint(error, "Give --name if one of them follows this source's slot.");
+	}
+	PQclear(names);
+	return !others;
+}
+
+static bool
+verify(Verification *verification, Error *error)
+{
+	const Options *options = verification->options;
+	Barrier *barrier = &verification->barrier;
+	bool needs_repair = false;
+
+	if (!selection_check(barrier->source, options, error) ||
+		(!barrier->exact && !check_inexact(verification, error)))
+		return false;
+	if (barrier->opposite != NULL)
+		log_warning("\"%s\" replicates the other way: the result is exact only if nobody else "
+					"writes to the target meanwhile%s",
+					barrier->opposite,
+					options->repair ? ", and the repair would undo such writes" : "");
+	if (!compare(verification, selection_takes, &options->arguments, false, error))
+		return false;
+	for (int i = 0; i < barrier->plan.count; i++)
+	{
+		Pair *pair = &barrier->plan.pairs[i];
+
+		if (options->repair && pair->suspect)
+			needs_repair = true;
+		else if (!conclude(verification, pair, NULL, error))
+			return false;
+	}
+	return !needs_repair || repair(verification, error);
+}
+
+bool
+command_verify(const Options *options, Error *error)
+{
+	Verification verification = {.options = options, .samples_left = TOTAL_SAMPLES};
+	bool ok = barrier_open(&verification.barrier, options, error) && verify(&verification, error);
+
+	barrier_close(&verification.barrier);
+	if (ok)
+		report_print(&verification.report, options->json);
+	if (ok && verification.report.differing > 0)
+	{
+		ok = error_set_code(error, EXIT_FOUND, "the source and the target differ");
+		if (!options->repair)
+			error_hint(error, "\"walferry verify --repair\" mends the rows, and \"walferry "
+							  "schema-diff\" shows what the target's tables lack.");
+	}
+	report_free(&verification.report);
+	return ok;
+}

@@ -1,0 +1,259 @@
+#include "postgres_fe.h"
+
+#include "base/log.h"
+#include "base/sql.h"
+#include "base/text.h"
+#include "cutover/large_objects.h"
+#include "state/state.h"
+
+#define CHUNK_BYTES 1048576
+#define CHUNK CppAsString2(CHUNK_BYTES)
+/* Objects in a transaction, each of which takes a lock. */
+#define BATCH "200"
+
+/* A note's value is the hash of the settings that were last applied. */
+#define NOTE_PREFIX "large-object "
+
+#define DESCRIBE                                                                                     \
+	"SELECT m.oid, content.hash, content.size, array_to_json(settings),"                             \
+	" sha256(convert_to(settings::text, 'UTF8')) FROM listed m,"                                     \
+	" LATERAL (WITH RECURSIVE part (size, hash, more) AS (SELECT 0::bigint, ''::bytea, true"         \
+	"  UNION ALL SELECT size + length(data), sha256(hash || data), length(data) = " CHUNK            \
+	"  FROM part, LATERAL (SELECT lo_get(m.oid, size, " CHUNK ") OFFSET 0) d (data) WHERE more)"     \
+	"  SELECT hash, size FROM part WHERE NOT more) content,"                                         \
+	" LATERAL (SELECT ARRAY(SELECT statement FROM ("                                                 \
+	"  SELECT 1, format('COMMENT ON LARGE OBJECT %s IS %L', m.oid, description) FROM pg_description" \
+	"   WHERE classoid = 'pg_largeobject'::regclass AND objoid = m.oid"                              \
+	"  UNION ALL SELECT 2, format('ALTER LARGE OBJECT %s OWNER TO %s', m.oid, lomowner::regrole)"    \
+	"  UNION ALL SELECT 3, format('GRANT %s ON LARGE OBJECT %s TO %s%s', privilege_type, m.oid,"     \
+	"   CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,"                          \
+	"   CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)"                                       \
+	"   FROM aclexplode(lomacl) WHERE grantee <> lomowner) s (step, statement)"                      \
+	"  ORDER BY step, convert_to(statement, 'UTF8')) OFFSET 0) s (settings) ORDER BY m.oid"
+
+typedef enum Field
+{
+	F_OID,
+	F_CONTENT,
+	F_SIZE,
+	F_SETTINGS,
+	F_SETTINGS_HASH,
+	F_NOTE /* only of counterparts */
+} Field;
+
+static const char next_batch[] = "WITH listed AS (SELECT * FROM pg_largeobject_metadata"
+								 " WHERE oid > $1 ORDER BY oid LIMIT " BATCH ")" DESCRIBE;
+
+/* A row for each of the OIDs, in order. */
+static const char counterparts[] =
+	"WITH listed AS (SELECT * FROM pg_largeobject_metadata WHERE oid = ANY ($2::oid[]))"
+	" SELECT d.*, n.value FROM unnest($2::oid[]) w (oid) LEFT JOIN (" DESCRIBE ") d USING (oid)"
+	" LEFT JOIN walferry_state.notes n ON n.name = $1 AND n.key = '" NOTE_PREFIX "' || w.oid"
+	" ORDER BY w.oid";
+
+static const char noted_batch[] =
+	"SELECT array_agg(substr(key, length('" NOTE_PREFIX "') + 1)::oid), max(key) FROM ("
+	" SELECT key FROM walferry_state.notes WHERE name = $1 AND key > $2"
+	" AND starts_with(key, '" NOTE_PREFIX "') ORDER BY key LIMIT " BATCH ") batch";
+
+static const char remove_batch[] =
+	"WITH forgotten AS (DELETE FROM walferry_state.notes WHERE name = $1"
+	"  AND key IN (SELECT '" NOTE_PREFIX "' || unnest($2::oid[])))"
+	" SELECT lo_unlink(oid) FROM pg_largeobject_metadata WHERE oid = ANY ($2::oid[])";
+
+typedef struct Transfer
+{
+	Conn *source;
+	Conn *target;
+	const char *name;
+	LargeObjectCounts *counts;
+	int64 left_out; /* settings that the target could not take */
+	char first_reason[256];
+} Transfer;
+
+static bool
+copy_content(const Transfer *transfer, const char *oid, int64 size, Error *error)
+{
+	bool ok = conn_run(transfer->target, error,
+					   "SELECT lo_unlink(oid) FROM pg_largeobject_metadata WHERE oid = $1", oid) &&
+			  conn_run(transfer->target, error, "SELECT lo_create($1)", oid);
+
+	for (int64 offset = 0; ok && offset < size; offset += CHUNK_BYTES)
+	{
+		NumberText place = text_number(offset);
+		PGresult *chunk = conn_select(transfer->source, error, "SELECT lo_get($1, $2, " CHUNK ")",
+									  oid, place.text);
+
+		ok = chunk != NULL && conn_run(transfer->target, error, "SELECT lo_put($1, $2, $3)", oid,
+									   place.text, result_text(chunk, 0, 0));
+		PQclear(chunk);
+	}
+	return ok;
+}
+
+/* A role that the target lacks, or that is out of reach, costs only that setting. */
+static bool
+copy_settings(Transfer *transfer, const char *settings, Error *error)
+{
+	json_t *statements = json_loads(settings, 0, NULL);
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < json_array_size(statements); i++)
+	{
+		char *sql = psprintf("SAVEPOINT setting; %s; RELEASE setting",
+							 json_string_value(json_array_get(statements, i)));
+
+		ok = conn_run_script(transfer->target, sql, error);
+		pfree(sql);
+		if (!ok && (error_is(error, "42704") || error_is(error, "42501")))
+		{
+			if (transfer->left_out++ == 0)
+				strlcpy(transfer->first_reason, error->message, sizeof(transfer->first_reason));
+			ok = conn_run_script(transfer->target, "ROLLBACK TO setting; RELEASE setting", error);
+		}
+	}
+	json_decref(statements);
+	return ok;
+}
+
+static bool
+same_field(const PGresult *a, int a_field, const PGresult *b, int b_field, int row)
+{
+	return strcmp(PQgetvalue(a, row, a_field), PQgetvalue(b, row, b_field)) == 0;
+}
+
+static bool
+copy_object(Transfer *transfer, const PGresult *wanted, const PGresult *found, int row,
+			Error *error)
+{
+	const char *oid = result_text(wanted, row, F_OID);
+	bool same_content = same_field(wanted, F_CONTENT, found, F_CONTENT, row);
+	char key[64];
+
+	if (same_content && same_field(wanted, F_SETTINGS_HASH, found, F_NOTE, row))
+		return true;
+	if (!same_content && result_text(found, row, F_NOTE) == NULL &&
+		result_int(found, row, F_SIZE) > 0)
+	{
+		error_set(error, "the target has a large object of its own with the OID %s", oid);
+		return error_hint(error, "If it may be replaced, run on the target: SELECT lo_unlink(%s);",
+						  oid);
+	}
+	if (!same_content || !same_field(wanted, F_SETTINGS_HASH, found, F_SETTINGS_HASH, row))
+	{
+		if (!copy_content(transfer, oid, result_int(wanted, row, F_SIZE), error) ||
+			!copy_settings(transfer, result_text(wanted, row, F_SETTINGS), error))
+			return false;
+		transfer->counts->copied++;
+	}
+	snprintf(key, sizeof(key), NOTE_PREFIX "%s", oid);
+	return state_set_note(transfer->target, transfer->name, key,
+						  result_text(wanted, row, F_SETTINGS_HASH), error);
+}
+
+static bool
+copy_batch(Transfer *transfer, const PGresult *wanted, Error *error)
+{
+	StringInfoData oids;
+	PGresult *found;
+	bool ok;
+
+	initStringInfo(&oids);
+	for (int i = 0; i < PQntuples(wanted); i++)
+		sql_array_add(&oids, result_text(wanted, i, F_OID));
+	found = conn_select(transfer->target, error, counterparts, transfer->name, sql_array(&oids));
+	ok = found != NULL && state_begin_marked(transfer->target, error);
+	for (int i = 0; ok && i < PQntuples(wanted); i++)
+		ok = copy_object(transfer, wanted, found, i, error);
+	PQclear(found);
+	pfree(oids.data);
+	return ok && conn_run(transfer->target, error, "COMMIT");
+}
+
+static bool
+copy_all(Transfer *transfer, Error *error)
+{
+	int64 last = 0;
+	int count = 1;
+	bool ok = true;
+
+	while (ok && count > 0)
+	{
+		PGresult *wanted = conn_select(transfer->source, error, next_batch, text_number(last).text);
+
+		count = PQntuples(wanted);
+		ok = wanted != NULL && (count == 0 || copy_batch(transfer, wanted, error));
+		if (count > 0)
+			last = result_int(wanted, count - 1, F_OID);
+		transfer->counts->total += count;
+		PQclear(wanted);
+	}
+	return ok;
+}
+
+static bool
+remove_gone_among(Transfer *transfer, const char *oids, Error *error)
+{
+	PGresult *gone = conn_select(transfer->source, error,
+								 "SELECT ARRAY(SELECT w FROM unnest($1::oid[]) w WHERE NOT EXISTS"
+								 " (SELECT FROM pg_largeobject_metadata WHERE oid = w))",
+								 oids);
+	PGresult *removed = gone != NULL ? conn_select(transfer->target, error, remove_batch,
+												   transfer->name, result_text(gone, 0, 0))
+									 : NULL;
+
+	transfer->counts->removed += PQntuples(removed);
+	PQclear(gone);
+	return conn_discard(removed);
+}
+
+static bool
+remove_gone(Transfer *transfer, Error *error)
+{
+	char last[64] = "";
+	bool more = true;
+	bool ok = true;
+
+	while (ok && more)
+	{
+		PGresult *noted = conn_select(transfer->target, error, noted_batch, transfer->name, last);
+
+		more = noted != NULL && result_text(noted, 0, 0) != NULL;
+		ok = noted != NULL &&
+			 (!more || remove_gone_among(transfer, result_text(noted, 0, 0), error));
+		if (more)
+			strlcpy(last, result_text(noted, 0, 1), sizeof(last));
+		PQclear(noted);
+	}
+	return ok;
+}
+
+bool
+large_objects_copy(Conn *source, Conn *target, const char *name, LargeObjectCounts *counts,
+				   Error *error)
+{
+	Transfer transfer = {.source = source, .target = target, .name = name, .counts = counts};
+	bool ok;
+
+	counts->total = 0;
+	ok = conn_run(source, error, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY") &&
+		 copy_all(&transfer, error) && remove_gone(&transfer, error);
+	conn_rollback(source);
+	conn_rollback(target);
+	if (transfer.left_out > 0)
+		log_warning(INT64_FORMAT " owners, grants or comments of large objects were left out: %s",
+					transfer.left_out, transfer.first_reason);
+	if (!ok && error_is(error, "42501"))
+		error_hint(error, "The role needs SELECT on every large object of the source, and to own "
+						  "their copies on the target.");
+	return ok || error_wrap(error, "could not copy the large objects");
+}
+
+bool
+large_objects_adopt(Conn *target, const char *name, Error *error)
+{
+	return conn_run(target, error,
+					"INSERT INTO walferry_state.notes SELECT $1, '" NOTE_PREFIX "' || oid, ''"
+					" FROM pg_largeobject_metadata ON CONFLICT DO NOTHING",
+					name);
+}

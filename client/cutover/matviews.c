@@ -1,0 +1,65 @@
+#include "postgres_fe.h"
+
+#include "base/log.h"
+#include "cutover/matviews.h"
+#include "state/state.h"
+
+/* Whatever a view reads, through other views too, reaches fewer relations than it does. */
+static const char populated_views[] =
+	"WITH RECURSIVE reach (root, relation) AS ("
+	" SELECT oid, oid FROM pg_class WHERE relkind = 'm' AND relispopulated"
+	" UNION SELECT root, d.refobjid FROM reach JOIN pg_rewrite r ON r.ev_class = relation"
+	"  JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid"
+	"  AND d.refclassid = 'pg_class'::regclass WHERE r.ev_type = '1')"
+	"SELECT nspname, relname FROM reach JOIN pg_class c ON c.oid = root"
+	" JOIN pg_namespace n ON n.oid = relnamespace GROUP BY root, 1, 2 ORDER BY count(*), root";
+
+static bool
+refresh(Conn *target, TableName view, int *count, Error *error)
+{
+	char *quoted = sql_table(view);
+	/* Its query may rely on the database's own settings, and on policies. */
+	char *sql = psprintf("SET LOCAL search_path TO DEFAULT; SET LOCAL row_security = on;"
+						 "SET LOCAL TimeZone TO DEFAULT; SET LOCAL DateStyle TO DEFAULT;"
+						 "REFRESH MATERIALIZED VIEW %s; COMMIT",
+						 quoted);
+	PGresult *found = conn_select(
+		target, error, "SELECT FROM pg_matviews WHERE schemaname = $1 AND matviewname = $2",
+		view.schema, view.name);
+	bool ok = found != NULL;
+
+	if (ok && PQntuples(found) == 0)
+		log_warning("the target lacks the materialized view %s", quoted);
+	else if (ok)
+	{
+		ok = state_begin_marked(target, error) && conn_run_script(target, sql, error);
+		++*count;
+	}
+	if (!ok)
+	{
+		conn_rollback(target);
+		error_wrap(error, "could not refresh the materialized view %s", quoted);
+	}
+	PQclear(found);
+	pfree(sql);
+	pg_free(quoted);
+	return ok;
+}
+
+bool
+matviews_refresh(Conn *source, Conn *target, const Mapping *mapping, int *count, Error *error)
+{
+	PGresult *views = conn_select(source, error, populated_views);
+	bool ok = views != NULL;
+
+	*count = 0;
+	for (int i = 0; ok && i < PQntuples(views); i++)
+	{
+		TableName view = {result_text(views, i, 0), result_text(views, i, 1)};
+
+		if (!mapping_schema_reserved(view.schema) && mapping_includes(mapping, (Lineage){1, &view}))
+			ok = refresh(target, mapping_target_table(mapping, view), count, error);
+	}
+	PQclear(views);
+	return ok;
+}

@@ -1,0 +1,289 @@
+#include "postgres_fe.h"
+
+#include <pthread.h>
+
+#include "base/text.h"
+#include "verify/digest.h"
+#include "verify/image.h"
+
+/* Sums are taken modulo a prime, so that no number of duplicates cancels a difference. */
+#define MODULUS ((UINT64CONST(1) << 61) - 1)
+#define PAGES_PER_BUCKET 8
+#define MAX_BUCKETS 4096
+#define MIN_TASK_PAGES 1024
+#define TASKS_PER_JOB 8
+
+typedef struct Task
+{
+	Pair *pair;
+	const Scan *scan;
+	int64 first_page;
+	int64 end_page; /* 0: to the end */
+	bool done;
+} Task;
+
+typedef struct Digest Digest;
+
+/* One side's work. */
+typedef struct Queue
+{
+	Digest *digest;
+	Side side;
+	View *view;
+	int count;
+	Task *tasks;
+	atomic_int next;
+} Queue;
+
+struct Digest
+{
+	Plan *plan;
+	Queue queues[SIDES];
+	pthread_mutex_t mutex; /* over the pairs and the error */
+	atomic_bool failed;
+	Error *error;
+};
+
+typedef struct Worker
+{
+	Queue *queue;
+	bool leads; /* it uses the view's own connection, which holds the locks */
+	pthread_t thread;
+} Worker;
+
+/* A range of pages applies to each partition of a partitioned table. */
+static const char pages_query[] =
+	"SELECT coalesce((SELECT max(pg_relation_size(relid)) FROM pg_partition_tree(oid)),"
+	" pg_relation_size(oid)) / current_setting('block_size')::integer"
+	" FROM unnest($1::oid[]) WITH ORDINALITY t (oid, place) ORDER BY place";
+
+static int
+scans_to_read(const Pair *pair, Side side)
+{
+	return pair->scan_count[SIDE_TARGET] > 0 ? pair->scan_count[side] : 0;
+}
+
+static void
+add_tasks(Queue *queue, Pair *pair, const Scan *scan, int64 pages, int jobs)
+{
+	/* Before 14 a range of pages costs a whole scan. */
+	int64 step = queue->view->conn->version >= 140000
+					 ? Max(MIN_TASK_PAGES, pages / ((int64) jobs * TASKS_PER_JOB))
+					 : pages + 1;
+	int64 parts = Max(1, pages / step);
+
+	queue->tasks = pg_realloc(queue->tasks, (queue->count + parts) * sizeof(Task));
+	for (int64 i = 0; i < parts; i++)
+		queue->tasks[queue->count++] = (Task){.pair = pair,
+											  .scan = scan,
+											  .first_page = i * step,
+											  .end_page = i + 1 < parts ? (i + 1) * step : 0};
+}
+
+static bool
+fill_queue(Queue *queue, Plan *plan, int jobs, Error *error)
+{
+	StringInfoData oids;
+	PGresult *sizes;
+	int row = 0;
+
+	initStringInfo(&oids);
+	for (const Pair *pair = plan->pairs; pair < plan->pairs + plan->count; pair++)
+	{
+		for (int i = 0; i < scans_to_read(pair, queue->side); i++)
+			sql_array_add(&oids, text_number(pair->scans[queue->side][i].table->oid).text);
+	}
+	sizes = conn_select(queue->view->conn, error, pages_query, sql_array(&oids));
+	pfree(oids.data);
+	for (Pair *pair = plan->pairs; sizes != NULL && pair < plan->pairs + plan->count; pair++)
+	{
+		int64 total = 0;
+
+		for (int i = 0; i < scans_to_read(pair, queue->side); i++)
+		{
+			int64 pages = result_int(sizes, row++, 0);
+
+			add_tasks(queue, pair, &pair->scans[queue->side][i], pages, jobs);
+			total += pages;
+		}
+		pair->bucket_count = Max(pair->bucket_count, 1);
+		while (pair->bucket_count < Min(MAX_BUCKETS, total / PAGES_PER_BUCKET))
+			pair->bucket_count *= 2;
+	}
+	return conn_discard(sizes);
+}
+
+static char *
+task_query(const Queue *queue, const Task *task)
+{
+	const Table *table = task->scan->table;
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql,
+					 VIEW_RESET "LOCK %s%s IN ACCESS SHARE MODE NOWAIT;"
+								"SELECT hash & %d, count(*), sum(hash) %% " UINT64_FORMAT
+								" FROM (SELECT ",
+					 table->only, table->quoted, task->pair->bucket_count - 1, MODULUS);
+	image_append_hash(&sql, queue->view, task->pair, task->scan, queue->digest->plan->seed);
+	image_append_from(&sql, task->scan);
+	if (task->first_page > 0)
+		appendStringInfo(&sql, " AND ctid >= '(" INT64_FORMAT ",0)'", task->first_page);
+	if (task->end_page > 0)
+		appendStringInfo(&sql, " AND ctid < '(" INT64_FORMAT ",0)'", task->end_page);
+	appendStringInfoString(&sql, " OFFSET 0) hashes (hash) GROUP BY 1");
+	return sql.data;
+}
+
+/* The source's sums are added and the target's subtracted, each with its count. */
+static void
+add_sums(Pair *pair, Side side, const PGresult *sums)
+{
+	for (int i = 0; i < PQntuples(sums); i++)
+	{
+		uint64 *bucket = &pair->buckets[result_int(sums, i, 0)];
+		int64 rows = result_int(sums, i, 1);
+		uint64 sum = (uint64) (result_int(sums, i, 2) + (int64) MODULUS + rows) % MODULUS;
+
+		*bucket = (*bucket + (side == SIDE_SOURCE ? sum : MODULUS - sum)) % MODULUS;
+		pair->rows[side] += rows;
+	}
+}
+
+static void
+fail(Digest *digest, const Error *error)
+{
+	pthread_mutex_lock(&digest->mutex);
+	if (!atomic_exchange(&digest->failed, true))
+		*digest->error = *error;
+	pthread_mutex_unlock(&digest->mutex);
+}
+
+/*
+ * A worker must not queue behind DDL that waits for the view's locks: it leaves such a task for the
+ * view's own connection.
+ */
+static void
+run_task(Queue *queue, Conn *conn, Task *task)
+{
+	Digest *digest = queue->digest;
+	char *sql = task_query(queue, task);
+	Error error;
+	PGresult *sums = conn_script(conn, sql, &error);
+
+	pfree(sql);
+	/* A data exception means a value that does not fit the target's type. */
+	task->done = sums != NULL || error_is(&error, "22");
+	if (!task->done)
+	{
+		error_wrap(&error, "could not read %s on the %s", task->scan->table->quoted, conn->side);
+		if (conn == queue->view->conn || !error_is(&error, "55P03"))
+			fail(digest, &error);
+		return;
+	}
+	pthread_mutex_lock(&digest->mutex);
+	if (sums != NULL)
+		add_sums(task->pair, queue->side, sums);
+	else
+	{
+		pg_free(task->pair->problem);
+		task->pair->problem = psprintf("its rows cannot be compared: %s", error.message);
+		task->pair->unreadable = true;
+	}
+	pthread_mutex_unlock(&digest->mutex);
+	PQclear(sums);
+}
+
+static void *
+work(void *argument)
+{
+	const Worker *worker = argument;
+	Queue *queue = worker->queue;
+	Error error;
+	Conn *conn = worker->leads ? queue->view->conn : view_join(queue->view, &error);
+	int next;
+
+	if (conn == NULL)
+	{
+		/* Too many connections only means fewer workers. */
+		if (!error.retry)
+			fail(queue->digest, &error);
+		return NULL;
+	}
+	conn->abort = &queue->digest->failed;
+	while (!queue->digest->failed && (next = atomic_fetch_add(&queue->next, 1)) < queue->count)
+		run_task(queue, conn, &queue->tasks[next]);
+	conn->abort = NULL;
+	if (!worker->leads)
+		conn_close(conn);
+	return NULL;
+}
+
+static void
+run_workers(Digest *digest, int jobs)
+{
+	Worker *workers = pg_malloc0(sizeof(Worker) * SIDES * jobs);
+	int started = 0;
+
+	for (int i = 0; i < SIDES * jobs; i++)
+	{
+		Worker *worker = &workers[started];
+
+		*worker = (Worker){.queue = &digest->queues[i % SIDES], .leads = i < SIDES};
+		if (i / SIDES < worker->queue->count &&
+			pthread_create(&worker->thread, NULL, work, worker) == 0)
+			started++;
+	}
+	for (int i = 0; i < started; i++)
+		pthread_join(workers[i].thread, NULL);
+	pg_free(workers);
+
+	for (Queue *queue = digest->queues; queue < digest->queues + SIDES; queue++)
+	{
+		for (int i = 0; i < queue->count && !digest->failed; i++)
+		{
+			if (!queue->tasks[i].done)
+				run_task(queue, queue->view->conn, &queue->tasks[i]);
+		}
+	}
+}
+
+static void
+conclude(Pair *pair)
+{
+	if (pair->scan_count[SIDE_SOURCE] == 0 && pair->rows[SIDE_TARGET] > 0)
+		pair->problem = pg_strdup("only the target has this partition, and it holds rows");
+	if (pair->scan_count[SIDE_SOURCE] == 0 || pair->unreadable)
+		return;
+	for (int i = 0; i < pair->bucket_count; i++)
+		pair->suspect |= pair->buckets[i] != 0;
+}
+
+bool
+digest_compare(Plan *plan, View *views, int jobs, Error *error)
+{
+	Digest digest = {.plan = plan, .mutex = PTHREAD_MUTEX_INITIALIZER, .error = error};
+	bool ok = true;
+
+	for (Side side = 0; ok && side < SIDES; side++)
+	{
+		Queue *queue = &digest.queues[side];
+
+		queue->digest = &digest;
+		queue->side = side;
+		queue->view = &views[side];
+		ok = fill_queue(queue, plan, jobs, error);
+	}
+	if (ok)
+	{
+		for (Pair *pair = plan->pairs; pair < plan->pairs + plan->count; pair++)
+			pair->buckets = arena_array(&plan->arena, uint64, pair->bucket_count);
+		run_workers(&digest, jobs);
+		ok = !digest.failed;
+	}
+	for (int i = 0; ok && i < plan->count; i++)
+		conclude(&plan->pairs[i]);
+	for (Side side = 0; side < SIDES; side++)
+		pg_free(digest.queues[side].tasks);
+	return ok;
+}

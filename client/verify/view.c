@@ -1,0 +1,108 @@
+#include "postgres_fe.h"
+
+#include "base/text.h"
+#include "verify/view.h"
+
+/* Grouping by bucket must not sort, and the workers are parallel already. */
+#define READ_SETTINGS                                                                              \
+	"SET LOCAL work_mem = '32MB'; SET LOCAL enable_sort = off;"                                    \
+	"SET LOCAL max_parallel_workers_per_gather = 0; SAVEPOINT view"
+
+/*
+ * The catalog's rows are read under the snapshot, while the functions see the present, as the
+ * executor does.
+ */
+static const char changed_table[] =
+	"WITH RECURSIVE wanted (oid, name) AS (SELECT * FROM unnest($1::oid[], $2::text[])),"
+	" tree (oid) AS (SELECT oid FROM wanted UNION ALL SELECT inhrelid FROM tree"
+	"  JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid"
+	"  WHERE relispartition)"
+	" SELECT name FROM wanted WHERE to_regclass(name) IS DISTINCT FROM oid"
+	" UNION ALL SELECT relname::text FROM tree JOIN pg_class c USING (oid) WHERE CASE"
+	"  WHEN relkind = 'r' AND pg_relation_filenode(c.oid) IS DISTINCT FROM relfilenode THEN true"
+	"  WHEN relkind = 'p' AND ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid ORDER BY 1)"
+	"   <> ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid) WHERE level = 1 ORDER BY 1) THEN true"
+	"  ELSE EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND CASE"
+	"   WHEN attrelid = c.oid AND attnum > 0 AND NOT attisdropped THEN attname::text <>"
+	"   (pg_identify_object_as_address('pg_class'::regclass, c.oid, attnum)).object_names[3] END) END"
+	" LIMIT 1";
+
+bool
+view_begin(View *view, const Snapshot *snapshot, Error *error)
+{
+	PGresult *result;
+
+	if (snapshot != NULL
+			? !snapshot_import(view->conn, snapshot, error)
+			: !conn_run(view->conn, error, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))
+		return false;
+	result = conn_select(view->conn, error, "SELECT pg_export_snapshot()");
+	if (result != NULL)
+		strlcpy(view->shared.name, result_text(result, 0, 0), sizeof(view->shared.name));
+	return conn_discard(result);
+}
+
+static ViewLock
+classify(const Conn *conn, Error *error)
+{
+	error_wrap(error, "could not lock the tables of the %s", conn->side);
+	if (error_is(error, "55P03") || error_is(error, "40P01"))
+		return VIEW_BUSY;
+	return error_is(error, "42P01") || error_is(error, "3F000") ? VIEW_OVERRUN : VIEW_FAILED;
+}
+
+ViewLock
+view_lock(View *view, Side side, const Pair *pairs, int count, Error *error)
+{
+	StringInfoData locks;
+	StringInfoData oids;
+	StringInfoData names;
+	PGresult *changed = NULL;
+	ViewLock outcome = VIEW_LOCKED;
+
+	initStringInfo(&locks);
+	initStringInfo(&oids);
+	initStringInfo(&names);
+	/* Give way before the deadlock detector picks the application as its victim. */
+	appendStringInfoString(&locks, "SET LOCAL lock_timeout = '500ms';");
+	for (const Pair *pair = pairs; pair < pairs + count; pair++)
+	{
+		for (int i = 0; i < pair->scan_count[side]; i++)
+		{
+			const Table *table = pair->scans[side][i].table;
+
+			appendStringInfo(&locks, "LOCK %s%s IN ACCESS SHARE MODE;", table->only, table->quoted);
+			sql_array_add(&oids, text_number(table->oid).text);
+			sql_array_add(&names, table->quoted);
+		}
+	}
+	appendStringInfoString(&locks, "SET LOCAL lock_timeout = 0");
+	if (conn_run_script(view->conn, locks.data, error))
+		changed =
+			conn_select(view->conn, error, changed_table, sql_array(&oids), sql_array(&names));
+	if (changed == NULL || !conn_run_script(view->conn, READ_SETTINGS, error))
+		outcome = classify(view->conn, error);
+	else if (PQntuples(changed) > 0)
+	{
+		error_set(error, "table %s was rewritten or altered on the %s just after the snapshot",
+				  result_text(changed, 0, 0), view->conn->side);
+		outcome = VIEW_OVERRUN;
+	}
+	PQclear(changed);
+	pfree(locks.data);
+	pfree(oids.data);
+	pfree(names.data);
+	return outcome;
+}
+
+Conn *
+view_join(const View *view, Error *error)
+{
+	Conn *conn = conn_open(view->conn->conninfo, view->conn->flags, error);
+
+	if (conn != NULL && snapshot_import(conn, &view->shared, error) &&
+		conn_run_script(conn, READ_SETTINGS, error))
+		return conn;
+	conn_close(conn);
+	return NULL;
+}
