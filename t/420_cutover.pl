@@ -1,0 +1,163 @@
+# cutover: what the stream does not carry, the fence, and the way back.
+
+use strict;
+use warnings;
+
+use Test::More;
+use Text::ParseWords qw(shellwords);
+use Walferry::Test;
+
+my $pair = Walferry::Test->new;
+
+sub is_fenced
+{
+	my ($node, $s, $sql) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my (undef, undef, $error) = $node->psql($s->dbname, $sql);
+	return like($error, qr/walferry cutover has fenced/, "fenced: $sql");
+}
+
+subtest 'what the stream does not carry' => sub {
+	my $s = $pair->scenario('extras');
+	my $objects = <<~'SQL';
+		SELECT oid, md5(lo_get(oid)), lomowner::regrole, lomacl, obj_description(oid, 'pg_largeobject')
+		FROM pg_largeobject_metadata WHERE oid NOT IN (7, 8) ORDER BY oid
+		SQL
+	$s->both_sql('CREATE ROLE keeper; CREATE ROLE "a reader"');
+	$s->source_sql(<<~'SQL');
+		CREATE TABLE t (id serial PRIMARY KEY);
+		CREATE UNLOGGED TABLE scratch (n int);
+		CREATE FUNCTION total() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM public.t';
+		CREATE VIEW between_them AS SELECT 0::bigint AS n;
+		CREATE MATERIALIZED VIEW a_outer AS TABLE between_them;
+		CREATE MATERIALIZED VIEW z_inner AS SELECT total() AS n;
+		CREATE OR REPLACE VIEW between_them AS TABLE z_inner;
+		CREATE MATERIALIZED VIEW unfilled AS TABLE t WITH NO DATA;
+		SQL
+	$s->sync;
+	$s->source_sql(<<~'SQL');
+		INSERT INTO t SELECT FROM generate_series(1, 3);
+		INSERT INTO scratch VALUES (1);
+		REFRESH MATERIALIZED VIEW z_inner; REFRESH MATERIALIZED VIEW a_outer;
+		SELECT lo_from_bytea(g, int4send(g)) FROM generate_series(1001, 1210) g;
+		SELECT lo_create(1), lo_from_bytea(2, convert_to(repeat('0123456789', 250000), 'UTF8')), lo_create(3), lo_put(3, 1048575, 'x');
+		ALTER LARGE OBJECT 2 OWNER TO keeper;
+		GRANT SELECT ON LARGE OBJECT 2 TO "a reader" WITH GRANT OPTION;
+		COMMENT ON LARGE OBJECT 2 IS 'it''s large';
+		CREATE ROLE only_here; SELECT lo_from_bytea(8, 'x'); ALTER LARGE OBJECT 8 OWNER TO only_here;
+		SQL
+	$s->target_sql(q{SELECT lo_from_bytea(7, 'own')});
+
+	my $result = $s->walferry_exits(['cutover'], 0, qr/large objects were left out: .*only_here/);
+	like($result->{stdout}, qr/214 in all, 214 copied.*^equal: .*writes were not stopped/ms, 'the report');
+	$s->is_equal('sequences, unlogged tables and materialized views', sequences => 1);
+	is($s->target_sql($objects), $s->source_sql($objects), 'large objects, with owners, grants and comments');
+
+	$s->source_sql(q{SELECT lo_put(2, 2400000, 'y'), lo_unlink(1001), lo_unlink(1210); COMMENT ON LARGE OBJECT 1 IS 'new'});
+	like($s->walferry_ok(['cutover'])->{stdout}, qr/212 in all, 2 copied, 2 removed/, 'a repeat sends only what changed');
+	is($s->target_sql($objects), $s->source_sql($objects), 'and they are equal again');
+
+	$s->source_sql(q{SELECT lo_from_bytea(7, 'other')});
+	$s->walferry_exits([ 'cutover', '--fence' ], 1, qr/large object of its own.*The fence is not up/s);
+	is($s->target_sql(q{SELECT lo_get(7) = 'own'}), 't', q{the target's own is kept});
+	$s->finish;
+};
+
+subtest 'the fence' => sub {
+	my $s = $pair->scenario('fence');
+	$s->source_sql(<<~'SQL');
+		CREATE TABLE t (id int PRIMARY KEY);
+		CREATE TABLE parts (id int PRIMARY KEY) PARTITION BY RANGE (id);
+		CREATE TABLE leaf PARTITION OF parts DEFAULT;
+		CREATE TABLE tmp_x (id int);
+		SQL
+	my @config = ('--config', $s->config('exclude: [public.tmp_*]'));
+	my $run = $s->start('run', @config);
+	$s->wait_for_catchup;
+	my $open = $s->source_session(on_error_stop => 0);
+	$open->query_safe('INSERT INTO t VALUES (1)');
+
+	$s->target_sql('INSERT INTO t VALUES (99)');
+	my $result = $s->walferry_exits([ 'cutover', '--fence', @config ], 3, qr/The fence is still up/, 'a failed cutover says so');
+	like($result->{stdout}, qr/extra +\(id\) = \(99\)/, 'and why it failed');
+	is_fenced($s->source, $s, $_)
+	  for 'INSERT INTO t VALUES (2)', 'UPDATE parts SET id = 1', 'DELETE FROM leaf', 'TRUNCATE t',
+	  "COPY t FROM STDIN;\n\\.", 'SET session_replication_role = replica; INSERT INTO t VALUES (2)';
+	$open->query('INSERT INTO t VALUES (2)');
+	$open->quit;
+	is($s->source_sql('INSERT INTO tmp_x VALUES (1); TABLE t'), 1, 'an open session is stopped too, and an excluded table is not');
+
+	$s->walferry_ok([ 'verify', '--repair', @config ]);
+	like($s->walferry_ok([ 'cutover', '--fence', '--no-verify', @config ])->{stdout},
+		qr/not verified.*writes were stopped for \d+\.\d+ s/s, 'a repeat goes through');
+	is($s->target_sql(q{SELECT count(*) FROM pg_trigger WHERE tgname ~ '^walferry_fence'}), 0, 'the fence is not replicated');
+
+	like($s->walferry_ok([ 'cutover', '--unfence' ])->{stdout}, qr/the fence is lifted/, '--unfence');
+	is($s->source_sql(q{SELECT count(*) FROM pg_namespace WHERE nspname ~ '^walferry_fence'}), 0, 'leaves nothing behind');
+	like($s->walferry_ok([ 'cutover', '--unfence' ])->{stdout}, qr/has no fence/, 'and can be repeated');
+	$s->source_sql('INSERT INTO t VALUES (3)');
+	$s->wait_for_catchup;
+	$s->is_equal('replication goes on', except => ['public.tmp_x']);
+	$s->finish;
+};
+
+subtest 'writers that are open when the fence goes up' => sub {
+	my $s = $pair->scenario('writers');
+	$s->source_sql('CREATE TABLE a (id int); CREATE TABLE b (id int)');
+	$s->sync;
+
+	# While a trigger cannot be added to one table, writers get into the other behind its trigger.
+	my $blocker = $s->source_session;
+	my $writer = $s->source_session;
+	$blocker->query_safe('BEGIN; LOCK b IN ROW EXCLUSIVE MODE');
+	my $cutover = $s->start('cutover', '--fence', '--no-verify');
+	$cutover->wait_for_log(qr/waiting for the transactions that use public\.b/);
+	$s->source_sql(q{BEGIN; INSERT INTO a VALUES (1); PREPARE TRANSACTION 'late'});
+	$writer->query_safe('BEGIN; INSERT INTO a VALUES (2)');
+	$blocker->query_safe('COMMIT');
+
+	$cutover->wait_for_log(qr/waiting for writers .* a prepared transaction, process \d+/);
+	is_fenced($s->source, $s, 'INSERT INTO a VALUES (3)');
+	is($cutover->stop, 1, 'a signal ends the wait');
+	like($cutover->stderr, qr/The fence is still up/, 'and the user is told');
+
+	$cutover = $s->start('cutover', '--fence', '--no-verify');
+	$cutover->wait_for_log(qr/waiting for writers/);
+	$writer->query_safe('COMMIT');
+	$s->source_sql(q{COMMIT PREPARED 'late'});
+	is($cutover->wait_for_exit, 0, 'cutover ends after them');
+	is($s->target_sql('TABLE a ORDER BY 1'), "1\n2", 'with their rows');
+	$_->quit for $blocker, $writer;
+	$s->finish;
+};
+
+subtest 'the way back' => sub {
+	my $s = $pair->scenario('back');
+	$s->source_sql(q{CREATE TABLE t (id serial PRIMARY KEY); CREATE TABLE bag (n int); INSERT INTO bag VALUES (1); SELECT lo_from_bytea(1, 'old')});
+	my $run = $s->start('run');
+	$s->wait_for_catchup;
+
+	$s->walferry_exits([ 'cutover', '--fence', '--reverse', '--config', $s->config('tables: {public.bag: {rename: {n: m}}}') ],
+		2, qr/cannot turn this config round.*The fence is not up/s);
+	my @cutover = ('cutover', '--fence', '--reverse', '--target', $s->target_conninfo . ' password=hunter2');
+	my $result = $s->walferry_ok(\@cutover);
+	unlike($result->{stdout} . $result->{stderr}, qr/hunter2/, 'no password is printed');
+	my ($command) = $result->{stdout} =~ /^  walferry run (.*)$/m;
+	my @back = shellwords($command);
+	is($run->wait_for_exit, 0, 'the forward run ends');
+	like($s->walferry_ok(\@cutover)->{stdout}, qr/\Q$command\E/, 'a repeat prints the command again');
+
+	$s->target_sql(q{INSERT INTO t DEFAULT VALUES; INSERT INTO bag VALUES (2); SELECT lo_put(1, 0, 'new')});
+	$s->sync(@back);
+	$s->is_equal('the printed command applies through the fence, and copies nothing');
+	is_fenced($s->source, $s, 'INSERT INTO bag VALUES (3)');
+	$s->walferry_exits([ 'run', '--until', 'now' ], 1, qr/has ended with cutover --reverse/, 'nothing can echo');
+
+	$s->walferry_ok([ 'cutover', '--fence', @back ], 'cutting back');
+	$s->is_equal('brings the sequences', sequences => 1);
+	is($s->source_sql(q{INSERT INTO bag VALUES (3); SELECT lo_get(1) = 'new'}), 't', 'and the large objects, and opens the old database');
+	is_fenced($s->target, $s, 'INSERT INTO bag VALUES (3)');
+	$s->finish;
+};
+
+done_testing();
