@@ -1,0 +1,126 @@
+# Faults that a running client must outlast.
+
+use strict;
+use warnings;
+
+use Test::More;
+use Walferry::Test;
+use Walferry::Test::Process;
+
+my $pair = Walferry::Test->new;
+my $SENDER = 'SELECT active_pid FROM pg_replication_slots WHERE NOT temporary';
+
+# Without a key, a change that is applied twice shows.
+sub started
+{
+	my ($label) = @_;
+	my $s = $pair->scenario($label);
+	$s->source_sql('CREATE TABLE t (n int)');
+	$s->sync;
+	return $s;
+}
+
+sub ends_equal
+{
+	my ($s, $run) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	$s->wait_for_catchup;
+	$s->is_equal;
+	is($run->stop, 0, 'the same run has lasted');
+	$s->finish;
+	return;
+}
+
+subtest 'the target blocks for longer than wal_sender_timeout' => sub {
+	my $s = started('blocked');
+	$s->source_sql('ALTER DATABASE ' . $s->dbname . q{ SET wal_sender_timeout = '2s'});
+	my $run = $s->start('run');
+	$s->wait_for_catchup;
+	my $sender = $s->source_sql($SENDER);
+
+	my $blocker = $s->target_session;
+	$blocker->query_safe('BEGIN; LOCK t');
+	$s->source_sql('INSERT INTO t VALUES (1)');
+	$s->wait_for_target(q{SELECT count(*) = 1 FROM pg_locks WHERE relation = 't'::regclass AND NOT granted});
+	$s->source_sql(q{INSERT INTO t SELECT generate_series(1, 100000)});
+	$s->wait_for_target(q{SELECT bool_or(now() - xact_start > '3s') FROM pg_stat_activity WHERE wait_event_type = 'Lock'});
+	$run->wait_for_log(qr/waiting on the target for a lock held by process \d+/);
+	$blocker->query_safe('COMMIT');
+	$blocker->quit;
+	$s->wait_for_catchup;
+	is($s->source_sql($SENDER), $sender, 'the source has kept the connection');
+	ends_equal($s, $run);
+};
+
+# Mounting a small file system takes root.  Instead the table's empty file becomes a link to
+# /dev/full, so that the kernel fails the server's writes with ENOSPC.
+subtest q{the target's disk fills} => sub {
+	plan skip_all => 'there is no /dev/full' if !-c '/dev/full';
+	my $s = started('full');
+	my $file = $s->target->data_dir . '/' . $s->target_sql(q{SELECT pg_relation_filepath('t')});
+
+	rename $file, "$file.real" or die "could not rename $file: $!";
+	symlink '/dev/full', $file or die "could not link $file: $!";
+	my $run = $s->start('run');
+	$s->source_sql('INSERT INTO t VALUES (1)');
+	$run->wait_for_log(qr/No space left on device.*No space left on device/s);
+	like($s->walferry('status')->{stdout}, qr/No space left on device/, 'status shows why it waits');
+	$s->source_sql('INSERT INTO t VALUES (2)');
+	rename "$file.real", $file or die "could not rename $file.real: $!";
+	ends_equal($s, $run);
+};
+
+for my $side (qw(source target))
+{
+	subtest "the connection to the $side goes silent" => sub {
+		my $s = started("silent_$side");
+		my $node = $s->$side;
+		my $proxy = Walferry::Test::Process->start([ $^X, 't/lib/proxy.pl', $node->host . '/.s.PGSQL.' . $node->port ]);
+		$proxy->wait_for_log(qr/port \d+\n/);
+		my ($port) = $proxy->stderr =~ /port (\d+)/;
+		my $run = $s->start('run', '--network-timeout', 2, "--$side", "host=127.0.0.1 port=$port user=postgres dbname=" . $s->dbname);
+		$s->wait_for_catchup;
+
+		# The server still has the old sessions, with the slot and the name's lock.
+		$proxy->signal('USR1')->wait_for_log(qr/silenced/);
+		$s->source_sql('INSERT INTO t VALUES (1)');
+		$run->wait_for_log(qr/silent/);
+		$s->wait_for_catchup;
+		pass('it takes over from its own dead sessions');
+
+		my $seen = length $run->stderr;
+		$proxy->signal('STOP');
+		$s->source_sql('INSERT INTO t VALUES (2)');
+		wait_until('the silence to be noticed', sub { substr($run->stderr, $seen) =~ /silent/ });
+		$proxy->signal('CONT');
+		ends_equal($s, $run);
+		$proxy->kill9;
+	};
+}
+
+subtest 'two runs, and a hot spare' => sub {
+	my $s = started('two');
+	my $first = $s->start('run');
+	$s->wait_for_catchup;
+	my $spare = $s->start('run', '--standby');
+	$s->walferry_exits(['run'], 1, qr/already running|another/, 'a second run is refused');
+	ok($first->running && $spare->running, 'which disturbs neither the first nor the spare');
+
+	my $script = $s->config('INSERT INTO t VALUES (1)');
+	my $load = $s->pgbench('--no-vacuum', '--rate=500', '--transactions=500', "--file=$script");
+	$s->wait_for_target('SELECT count(*) > 50 FROM t');
+	$first->kill9;
+	is($load->wait_for_exit, 0, 'the load ends');
+	ends_equal($s, $spare);
+};
+
+subtest 'two first runs at once' => sub {
+	my $s = $pair->scenario('race');
+	$s->source_sql('CREATE TABLE t AS SELECT generate_series(1, 1000) AS n');
+	my @runs = map { $s->start('run') } 1, 2;
+	my $loser = wait_until('one to give up', sub { (grep { !$_->running } @runs)[0] });
+	is($loser->wait_for_exit, 1, 'one is refused');
+	ends_equal($s, grep { $_ != $loser } @runs);
+};
+
+done_testing();
