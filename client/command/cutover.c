@@ -42,25 +42,25 @@ static bool
 prepare(Cutover *cutover, Error *error)
 {
 	const Options *options = cutover->options;
+	Follower follower = {.options = options,
+						 .source = cutover->source,
+						 .target = cutover->target,
+						 .replication = cutover->replication};
 	char *opposite = NULL;
 	Lsn lsn;
 
-	if (cutover->replication.decoder == DECODER_UNSET)
-		return error_set(error, "\"%s\" is fed from a trail, so it has no slot to drain",
-						 options->name);
-	if (options->reverse && !options->two_way &&
-		!reverse_check(cutover->source, cutover->target, options, cutover->replication.decoder,
-					   error))
+	if (!follow_validate(&follower, error) ||
+		!barrier_find_opposite(cutover->source, cutover->target, &opposite, error))
 		return false;
-	if (!barrier_find_opposite(cutover->source, cutover->target, &opposite, error))
-		return false;
-	cutover->two_way = options->two_way || opposite != NULL;
+	cutover->two_way = options->two_way || cutover->replication.two_way || opposite != NULL;
 	pg_free(opposite);
 	if (options->reverse && cutover->two_way)
 		return error_set_code(error, EXIT_USAGE, "a two-way pair has its way back already");
+	if (options->reverse && !reverse_check(cutover->source, cutover->target, options,
+										   cutover->replication.decoder, error))
+		return false;
 	if (!options->fence)
 		return true;
-	/* The first drain also shows that the source is the right one, before it is touched. */
 	return drain(cutover, &lsn, error) && copy_large_objects(cutover, error) &&
 		   fence_prepare(cutover->source, options->name, &options->mapping, error) &&
 		   drain(cutover, &lsn, error);
@@ -156,22 +156,14 @@ static bool
 cut_over(Cutover *cutover, Error *error)
 {
 	const Options *options = cutover->options;
-	Replication known;
-	char *reversed = NULL;
-	bool repeated;
 
 	cutover->target = conn_open(options->target, CONN_TARGET, error);
-	if (cutover->target == NULL || !state_load(cutover->target, options->name, &known, error) ||
-		(known.exists &&
-		 !state_get_note(cutover->target, options->name, NOTE_REVERSED, &reversed, error)))
+	if (cutover->target == NULL ||
+		!follow_require(cutover->target, options->name, &cutover->replication, error))
 		return false;
-	repeated = reversed != NULL && options->reverse;
-	pg_free(reversed);
-	if (repeated)
+	if (cutover->replication.reversed[0] != '\0' && options->reverse)
 		return reverse_finish(cutover->source, options, error);
-
-	return follow_require(cutover->target, options->name, &cutover->replication, error) &&
-		   prepare(cutover, error) &&
+	return prepare(cutover, error) &&
 		   (!options->fence ||
 			fence_raise(cutover->source, options->name, &options->mapping, error)) &&
 		   catch_up(cutover, error) && verify(options, error) &&

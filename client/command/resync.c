@@ -76,15 +76,11 @@ resync_tables(Conn *source, Conn *target, const Options *options, ResyncFilter f
 	}
 	if (ok && *count > 0)
 	{
-		ok = mark(target, options->name, sql_array(&oids), error);
-		/* The first pass makes the copy, and the second brings the other tables up to it. */
-		for (int pass = 0; ok && pass < 2; pass++)
-		{
-			Lsn now;
+		Lsn now;
 
-			ok = source_now(source, &now, error) && follow_drain(options, now, error);
-		}
-		ok = ok && check_tracked(target, options, &listing, filter, error);
+		ok = mark(target, options->name, sql_array(&oids), error) &&
+			 source_now(source, &now, error) && follow_drain(options, now, error) &&
+			 check_tracked(target, options, &listing, filter, error);
 	}
 	pfree(oids.data);
 	listing_free(&listing);
@@ -100,17 +96,12 @@ is_named(const Options *options, const ListedTable *table)
 static bool
 resync(Conn *source, Conn *target, const Options *options, Error *error)
 {
-	Replication replication;
+	Follower follower = {.options = options, .source = source, .target = target};
 	int count;
 
-	if (!follow_require(target, options->name, &replication, error))
-		return false;
-	if (replication.decoder == DECODER_UNSET)
-		return error_set(error, "\"%s\" is fed from a trail, so it has no source to copy from",
-						 options->name);
-	/* Nothing is marked for a source that could not be followed. */
-	if (!selection_check(source, options, error) ||
-		!slot_validate(source, options->name, replication.source_system, LSN_NONE, error) ||
+	/* Nothing is marked that could not be copied. */
+	if (!follow_require(target, options->name, &follower.replication, error) ||
+		!follow_validate(&follower, error) || !selection_check(source, options, error) ||
 		!resync_tables(source, target, options, is_named, &count, error))
 		return false;
 	printf("copied %d table%s again\n", count, count == 1 ? "" : "s");
