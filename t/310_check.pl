@@ -132,9 +132,10 @@ sub fixes
 	$s->source_sql(<<~'SQL');
 		CREATE EXTENSION citext;
 		UPDATE pg_extension SET extname = 'elsewhere' WHERE extname = 'citext';
+		CREATE DOMAIN names AS citext[];
 		CREATE COLLATION pg_catalog.rare FROM "C";
 		CREATE DOMAIN pg_catalog.newer AS int;
-		CREATE TABLE t (id newer PRIMARY KEY, v text COLLATE rare);
+		CREATE TABLE t (id newer PRIMARY KEY, v text COLLATE rare, w names);
 		SQL
 	my $found = check($s);
 	is_deeply(
@@ -143,6 +144,8 @@ sub fixes
 		'encodings, extensions and types');
 	is_deeply($found->{'missing-type'}{detail}, [ 'type newer', 'collation rare' ], 'by name');
 	is(scalar @{ $found->{encoding}{fix} }, 2, 'both encodings are remarked on');
+	$s->source_sql('ALTER TABLE t DROP COLUMN w');
+	is(check($s)->{'missing-extension'}{severity}, 'warning', 'an extension that no table uses');
 	$s->finish;
 }
 

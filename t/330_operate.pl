@@ -156,7 +156,8 @@ for my $decoder (qw(walferry pgoutput))
 		1, qr/mistyped/, 'a server that refuses the role is not gone');
 	$s->walferry_exits([ 'drop', '--source', $nowhere, '--target', $nowhere ], 1);
 	$other->walferry_exits([ 'drop', '--name', $name ], 0, qr/slot "$name" stays/);
-	is(leftovers($s), $before, 'neither these nor a drop in another database touch it');
+	$s->walferry_exits([ 'drop', '--source', $other->source_conninfo ], 1, qr/not in the database/);
+	is(leftovers($s), $before, 'none of these touches it');
 
 	$s->walferry_exits([ 'drop', '--source', $nowhere ], 0, qr/its slot keeps WAL/);
 	is(leftovers($s), $before =~ s/\|.*/|/r, 'without the source, the state goes');
@@ -166,6 +167,12 @@ for my $decoder (qw(walferry pgoutput))
 	$s->source_sql("SELECT pg_create_logical_replication_slot('$name', 'pgoutput')");
 	$s->walferry_exits(['drop'], 0, qr/walferry did not make it/);
 	is(leftovers($s), 'slot|', "a subscription's slot of the same name stays");
+
+	$s->source_sql("SELECT pg_drop_replication_slot('$name')");
+	$s->sync;
+	$s->target_sql("UPDATE walferry_state.replications SET source_system = '1'");
+	$s->walferry_exits(['drop'], 0, qr/not the cluster/);
+	is(leftovers($s), $before =~ s/\|.*/|/r, 'another cluster than the first is left alone');
 	$_->finish for $s, $other;
 }
 

@@ -192,7 +192,7 @@ SKIP:
 		like(
 			$s->walferry_exits([ 'check', '--source', "host=$folder port=$port dbname=pooled" ], 3)
 			  ->{stdout},
-			qr/no replication connection\n.*\n  fix: .*pooler/,
+			qr/^  fix: .*pooler/m,
 			'a pooler that ' . ($ignored ? 'drops' : 'refuses') . ' the replication parameter');
 		$pooler->stop;
 	}

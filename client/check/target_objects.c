@@ -8,10 +8,16 @@
 #include "check/check.h"
 
 static const char needs_query[] =
-	"WITH tables AS (SELECT c.* FROM unnest($1::oid[]) t JOIN pg_class c ON c.oid = t),"
+	"WITH RECURSIVE tables AS (SELECT c.* FROM unnest($1::oid[]) t JOIN pg_class c ON c.oid = t),"
 	" columns AS (SELECT DISTINCT atttypid, attcollation FROM pg_attribute"
-	"  WHERE attrelid IN (SELECT oid FROM tables) AND attnum > 0 AND NOT attisdropped)"
-	"SELECT (SELECT json_agg(json_build_array(extname, extnamespace::regnamespace))"
+	"  WHERE attrelid IN (SELECT oid FROM tables) AND attnum > 0 AND NOT attisdropped),"
+	/* What the tables are made of, down through domains, arrays and functions. */
+	" parts (class, object) AS (SELECT 'pg_class'::regclass::oid, oid FROM tables UNION"
+	"  SELECT x.* FROM parts p, LATERAL (SELECT refclassid, refobjid FROM pg_depend"
+	"   WHERE classid = p.class AND objid = p.object UNION ALL SELECT classid, objid FROM pg_depend"
+	"   WHERE refclassid = p.class AND refobjid = p.object AND deptype = 'a') x)"
+	"SELECT (SELECT json_agg(json_build_array(extname, extnamespace::regnamespace,"
+	"   oid IN (SELECT object FROM parts WHERE class = 'pg_extension'::regclass)))"
 	"  FROM pg_extension WHERE extname <> 'walferry'),"
 	" (SELECT json_agg(typname) FROM pg_type WHERE typnamespace = 'pg_catalog'::regnamespace"
 	"  AND oid IN (SELECT atttypid FROM columns)),"
@@ -32,12 +38,14 @@ typedef enum Need
 	NEED_TABLESPACES
 } Need;
 
+/* The copy leaves out an extension that it cannot create, unless a table needs it. */
 static bool
-check_extensions(Check *check, Severity severity, const char *extensions, Error *error)
+check_extensions(Check *check, Severity severity, bool used, const char *extensions, Error *error)
 {
 	return findings_add_rows(
 		&check->findings, severity, "missing-extension",
-		"the target lacks extensions of the source",
+		used ? "the target lacks extensions that the source's tables use"
+			 : "the target lacks extensions that no table uses: they are left out",
 		conn_select(
 			check->target, error,
 			"SELECT format('Extension %I %s.', e->>0, CASE WHEN v.name IS NULL"
@@ -48,10 +56,10 @@ check_extensions(Check *check, Severity severity, const char *extensions, Error 
 			" LEFT JOIN LATERAL (SELECT x.name, x.superuser AND NOT x.trusted AS restricted"
 			"  FROM pg_available_extensions a JOIN pg_available_extension_versions x"
 			"  ON (x.name, x.version) = (a.name, a.default_version) WHERE a.name = e->>0) v ON true"
-			" WHERE NOT EXISTS (SELECT FROM pg_extension WHERE extname = e->>0)"
+			" WHERE (e->>2)::bool = $2 AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = e->>0)"
 			" AND (v.name IS NULL OR v.restricted AND current_setting('is_superuser') = 'off')"
 			" ORDER BY 1",
-			extensions));
+			extensions, used ? "true" : "false"));
 }
 
 static bool
@@ -100,10 +108,14 @@ check_target_objects(Check *check, bool creates, Error *error)
 	Severity severity = creates ? SEVERITY_PROBLEM : SEVERITY_WARNING;
 	char *oids = check_included_oids(check);
 	PGresult *needs = conn_select(check->source, error, needs_query, oids);
-	bool ok = needs != NULL &&
-			  check_extensions(check, severity, result_text(needs, 0, NEED_EXTENSIONS), error) &&
-			  check_types(check, severity, needs, error) &&
-			  (!creates || !check->thorough || check_globals(check, needs, error));
+	bool ok =
+		needs != NULL &&
+		check_extensions(check, severity, true, result_text(needs, 0, NEED_EXTENSIONS), error) &&
+		check_types(check, severity, needs, error) &&
+		(!creates || !check->thorough ||
+		 (check_extensions(check, SEVERITY_WARNING, false, result_text(needs, 0, NEED_EXTENSIONS),
+						   error) &&
+		  check_globals(check, needs, error)));
 
 	PQclear(needs);
 	pg_free(oids);

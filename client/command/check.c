@@ -69,6 +69,10 @@ connect_side(Check *check, const char *conninfo, int flags, Conn **conn, Error *
 	}
 	if (*conn != NULL)
 		return true;
+	if (strstr(error->message, "unsupported startup parameter") != NULL)
+		error_hint(error,
+				   "This is a pooler such as PgBouncer, which breaks replication connections "
+				   "and sessions. Connect to the server itself.");
 	findings_add_error(&check->findings, SEVERITY_PROBLEM, "connection", error);
 	return !error->interrupted && error->code != EXIT_USAGE;
 }

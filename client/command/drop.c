@@ -118,8 +118,18 @@ drop_publications(Conn *source, const char *name, Error *error)
 	return true;
 }
 
+/* With the state gone, nothing would remind anyone of the slot that is still there. */
 static bool
-drop_source(Conn *source, const char *name, const Replication *replication, Error *error)
+refuse_other_database(const char *name, Error *error)
+{
+	error_set(error, "the slot \"%s\" is not in the database that --source names", name);
+	return error_hint(error, "Correct --source, or leave it out to drop only the target's state.");
+}
+
+/* Sets *dropped unless the source is another cluster than the replication's. */
+static bool
+drop_source(Conn *source, const char *name, const Replication *replication, bool *dropped,
+			Error *error)
 {
 	SlotInfo slot;
 	bool published;
@@ -133,9 +143,14 @@ drop_source(Conn *source, const char *name, const Replication *replication, Erro
 					name);
 		return true;
 	}
+	if (replication->exists && slot.exists && !slot.ours &&
+		strcmp(slot.plugin, decoder_name(replication->decoder)) == 0)
+		return refuse_other_database(name, error);
+	*dropped = true;
 	return drop_slot(source, name, &slot, published || replication->decoder == DECODER_PGOUTPUT,
 					 error) &&
-		   drop_fence(source, name, error) && (!published || drop_publications(source, name, error)) &&
+		   drop_fence(source, name, error) &&
+		   (!published || drop_publications(source, name, error)) &&
 		   ddl_remove(source, name, error);
 }
 
@@ -144,11 +159,12 @@ drop_sides(Conn *source, Conn *target, const Options *options, Error *error)
 {
 	const char *name = options->name;
 	Replication replication = {0};
+	bool on_source = false;
 
 	if (target != NULL &&
 		!(lock_name(target, name, error) && state_load(target, name, &replication, error)))
 		return false;
-	if (source != NULL && !drop_source(source, name, &replication, error))
+	if (source != NULL && !drop_source(source, name, &replication, &on_source, error))
 		return false;
 	if (replication.exists)
 	{
@@ -156,8 +172,8 @@ drop_sides(Conn *source, Conn *target, const Options *options, Error *error)
 			return false;
 		printf("Removed the state of \"%s\" on the target.\n", name);
 	}
-	if (source == NULL && (options->source != NULL || replication.decoder != DECODER_UNSET))
-		log_warning("if the source still exists, its slot keeps WAL until you run: "
+	if (!on_source && (options->source != NULL || replication.decoder != DECODER_UNSET))
+		log_warning("if its source still exists, its slot keeps WAL until you run: "
 					"walferry drop --name %s --source CONNINFO",
 					name);
 	if (target == NULL && options->target != NULL)
@@ -165,7 +181,9 @@ drop_sides(Conn *source, Conn *target, const Options *options, Error *error)
 					"walferry drop --name %s --target CONNINFO",
 					name);
 	printf("Nothing of \"%s\" is left on %s.\n", name,
-		   source == NULL ? "the target" : target == NULL ? "the source" : "either side");
+		   !on_source		? "the target"
+		   : target == NULL ? "the source"
+							: "either side");
 	return true;
 }
 
