@@ -134,7 +134,7 @@ plan_data(Conn *source, const Mapping *mapping, const ListedTable *listed, Plann
 static PublicationKind
 own_table_kind(TableName table, bool two_way)
 {
-	if (strcmp(table.schema, "walferry") == 0 && strncmp(table.name, "ddl_", strlen("ddl_")) == 0)
+	if (strcmp(table.schema, "walferry") == 0 && strcmp(table.name, "ddl_records") == 0)
 		return PUBLICATION_INSERTS;
 	if (two_way && strcmp(table.schema, "walferry_state") == 0 &&
 		(strcmp(table.name, "replications") == 0 || strcmp(table.name, "markers") == 0))

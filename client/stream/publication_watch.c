@@ -85,6 +85,15 @@ watch_confirm(ChangeReader *reader, Lsn durable, Error *error)
 }
 
 static void
+watch_wake(ChangeReader *reader)
+{
+	ChangeReader *inner = ((Watch *) reader)->inner;
+
+	if (inner->wake != NULL)
+		inner->wake(inner);
+}
+
+static void
 watch_free(ChangeReader *reader)
 {
 	Watch *watch = (Watch *) reader;
@@ -105,7 +114,7 @@ publication_watch(ChangeReader *reader, const char *conninfo, const char *name,
 	if (reader == NULL)
 		return NULL;
 	watch = pg_malloc(sizeof(Watch));
-	*watch = (Watch){.reader = {.read = watch_read, .confirm = watch_confirm, .free = watch_free},
+	*watch = (Watch){.reader = {.read = watch_read, .confirm = watch_confirm, .free = watch_free, .wake = watch_wake},
 					 .inner = reader,
 					 .conninfo = pg_strdup(conninfo),
 					 .name = pg_strdup(name),

@@ -58,12 +58,6 @@ encoder_reset(ChangeEncoder *encoder)
 }
 
 static void
-append_string(StringInfo out, const char *text)
-{
-	appendBinaryStringInfo(out, text, (int) strlen(text) + 1);
-}
-
-static void
 select_relation(ChangeEncoder *encoder, Relation *relation)
 {
 	StringInfo out = &encoder->block;
@@ -78,16 +72,16 @@ select_relation(ChangeEncoder *encoder, Relation *relation)
 		relation_release(*described);
 	*described = relation_retain(relation);
 
-	append_string(out, relation->table.schema);
-	append_string(out, relation->table.name);
+	trail_append_string(out, relation->table.schema);
+	trail_append_string(out, relation->table.name);
 	appendStringInfoChar(out, relation->identity);
 	trail_append_uint(out, relation->column_count, 2);
 	for (int i = 0; i < relation->column_count; i++)
 	{
 		const Column *column = &relation->columns[i];
 
-		append_string(out, column->name);
-		append_string(out, column->type);
+		trail_append_string(out, column->name);
+		trail_append_string(out, column->type);
 		trail_append_uint(out, (uint16) column->number, 2);
 		trail_append_uint(
 			out, (column->key ? COLUMN_KEY : 0) | (column->generated ? COLUMN_GENERATED : 0), 1);

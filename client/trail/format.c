@@ -58,6 +58,12 @@ trail_append_uint(StringInfo out, uint64 value, int width)
 	appendBinaryStringInfo(out, bytes, width);
 }
 
+void
+trail_append_string(StringInfo out, const char *text)
+{
+	appendBinaryStringInfo(out, text, (int) strlen(text) + 1);
+}
+
 static uint32
 append_checksum(StringInfo out, int from)
 {

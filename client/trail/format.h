@@ -43,9 +43,13 @@ typedef enum BlockKind
 	BLOCK_CHANGES = 'C', /* see changes.h; an empty one is an idle position */
 	BLOCK_LEDGER = 'L',
 	BLOCK_SEQUENCES = 'Q',
-	BLOCK_ROWS = 'R',	  /* COPY data */
-	BLOCK_MANIFEST = 'M', /* it ends a copy */
-	BLOCK_SEAL = 'Z'
+	BLOCK_SEAL = 'Z',
+	/* A copy has these, in this order, with a table and its rows repeated. */
+	BLOCK_MANIFEST = 'M',
+	BLOCK_SCHEMA = 'S',
+	BLOCK_TABLE = 'T',
+	BLOCK_ROWS = 'R',
+	BLOCK_COPY_END = 'E'
 } BlockKind;
 
 #define FRAME_CONTINUES 0x01  /* its block goes on in the next frame */
@@ -81,6 +85,8 @@ typedef enum HeaderVerdict
 extern uint32 trail_checksum(const char *data, size_t length);
 /* Appends an unsigned integer of 1 to 8 bytes, as cursor_uint reads it. */
 extern void trail_append_uint(StringInfo out, uint64 value, int width);
+/* With its zero byte, as cursor_string reads it. */
+extern void trail_append_string(StringInfo out, const char *text);
 
 /* These append a header, and return the link for the next one. */
 extern uint32 segment_header_encode(StringInfo out, const SegmentHeader *header);

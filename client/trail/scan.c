@@ -257,6 +257,8 @@ trail_identify(Trail *trail, uint64 *oldest, Error *error)
 		trail->id = segment.header.id;
 		*oldest = list.numbers[0];
 	}
+	if (status == SEGMENT_SHORT)
+		error_set(error, "there is no trail in \"%s\"", trail->folder);
 	segment_close(&segment);
 	pg_free(list.numbers);
 	return status;

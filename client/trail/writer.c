@@ -359,16 +359,6 @@ writer_append(Writer *writer, BlockKind kind, const char *data, int length, Lsn 
 }
 
 bool
-writer_tell(Writer *writer, uint64 *number, Place *place, Error *error)
-{
-	if (!require_segment(writer, error))
-		return false;
-	*number = writer->header.number;
-	*place = writer->end;
-	return true;
-}
-
-bool
 writer_set_ledger(Writer *writer, const char *ledger, Error *error)
 {
 	if (strcmp(ledger, writer->ledger.data) == 0)

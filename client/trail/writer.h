@@ -34,8 +34,6 @@ extern bool writer_full(const Writer *writer);
 #define WITHIN_TRANSACTION LSN_MAX
 extern bool writer_append(Writer *writer, BlockKind kind, const char *data, int length,
 						  Lsn position, Error *error);
-/* Where the next block will start. It opens a segment if need be. */
-extern bool writer_tell(Writer *writer, uint64 *number, Place *place, Error *error);
 
 /* The ledger starts every segment. Empty in a new trail. */
 extern const StringInfoData *writer_ledger(const Writer *writer);

@@ -1,0 +1,255 @@
+/*
+ * A trail as JSON Lines.
+ */
+#include "postgres_fe.h"
+
+#include "catalog/pg_type_d.h"
+
+#include "copy/manifest.h"
+#include "trail/changes.h"
+#include "trail/ledger.h"
+#include "trail/print.h"
+#include "trail/print_change.h"
+#include "trail/sequence_block.h"
+
+typedef struct Printer
+{
+	FILE *out;
+	Scan scan;
+	ChangeDecoder decoder;
+	ChangePrinter changes;
+	Batch *batch;
+	Manifest manifest;
+	Relation *copied; /* the table whose rows are being read; NULL if its manifest is pruned */
+	Lsn printed;	  /* the last position shown */
+} Printer;
+
+static void
+print_segment(Printer *self)
+{
+	const SegmentHeader *header = &self->scan.segment.header;
+
+	fprintf(self->out,
+			"{\"op\":\"segment\",\"number\":%llu,\"trail\":\"%s\",\"format\":%u,\"sealed\":%s,"
+			"\"lsn\":\"%s\"}\n",
+			(unsigned long long) header->number, trail_id_format(header->id).text, header->format,
+			self->scan.segment.sealed ? "true" : "false", lsn_format(header->start).text);
+	self->printed = header->start;
+}
+
+static const char *
+print_changes(Printer *self)
+{
+	const char *problem = NULL;
+
+	self->decoder.block = cursor_make(self->scan.contents.data, self->scan.contents.len);
+	while (problem == NULL && self->decoder.block.left > 0)
+	{
+		problem = decode_piece(&self->decoder, self->batch);
+		print_batch(&self->changes, self->batch);
+		self->printed = Max(self->printed, self->batch->end);
+		batch_reset(self->batch, self->batch);
+	}
+	if (problem == NULL && self->scan.position > self->printed)
+	{
+		self->printed = self->scan.position;
+		fprintf(self->out, "{\"op\":\"position\",\"lsn\":\"%s\"}\n", lsn_format(self->printed).text);
+	}
+	return problem;
+}
+
+static const char *
+print_sequences(Printer *self)
+{
+	Sequences sequences;
+	bool ok = sequence_block_decode(self->scan.contents.data, self->scan.contents.len, &sequences);
+
+	for (int i = 0; ok && i < sequences.count; i++)
+	{
+		const SequenceValue *value = &sequences.values[i];
+
+		fputs("{\"op\":\"sequence\",\"schema\":", self->out);
+		print_string(self->out, value->sequence.schema);
+		fputs(",\"sequence\":", self->out);
+		print_string(self->out, value->sequence.name);
+		fprintf(self->out, ",\"last_value\":%lld,\"is_called\":%s}\n",
+				(long long) value->last_value, value->is_called ? "true" : "false");
+	}
+	sequences_free(&sequences);
+	return ok ? NULL : "the values of sequences are invalid";
+}
+
+static void
+print_manifest(Printer *self)
+{
+	const char *separator = "";
+
+	fprintf(self->out, "{\"op\":\"copy\",\"lsn\":\"%s\",\"tables\":[",
+			lsn_format(self->manifest.lsn).text);
+	for (int i = 0; i < self->manifest.count; i++)
+	{
+		if (!self->manifest.tables[i].offered)
+			continue;
+		fprintf(self->out, "%s{", separator);
+		print_table_name(self->out, self->manifest.tables[i].table);
+		fputc('}', self->out);
+		separator = ",";
+	}
+	fputs("]}\n", self->out);
+}
+
+/* As far as it matters to printing a value. */
+static const char *
+type_name(Oid type)
+{
+	if (type == INT2OID || type == INT4OID || type == INT8OID || type == FLOAT4OID ||
+		type == FLOAT8OID || type == NUMERICOID)
+		return "numeric";
+	return type == BOOLOID ? "boolean" : "text";
+}
+
+static void
+select_table(Printer *self, Oid oid)
+{
+	if (self->copied != NULL)
+		relation_release(self->copied);
+	self->copied = NULL;
+	for (int i = 0; self->copied == NULL && i < self->manifest.count; i++)
+	{
+		const ManifestTable *table = &self->manifest.tables[i];
+
+		if (table->oid != oid || !table->offered || table->column_count > MAX_COLUMNS)
+			continue;
+		self->copied = relation_create(oid, table->table, 'n', table->column_count);
+		for (int j = 0; j < table->column_count; j++)
+			self->copied->columns[j] =
+				(Column){.name = arena_strdup(&self->copied->arena, table->columns[j].name),
+						 .type = type_name(table->columns[j].base_oid)};
+	}
+}
+
+/* Undoes in place the escapes that COPY TO writes, and moves *next past the field's end. */
+static Value
+take_field(char **next, char *delimiter)
+{
+	static const char letters[] = "bfnrtv";
+	static const char meanings[] = "\b\f\n\r\t\v";
+	char *start = *next;
+	char *from = start;
+	char *to = start;
+	bool null = from[0] == '\\' && from[1] == 'N';
+
+	for (; *from != '\0' && *from != '\t' && *from != '\n'; from++)
+	{
+		const char *letter = NULL;
+
+		if (from[0] == '\\' && from[1] != '\0')
+			letter = strchr(letters, *++from);
+		*to++ = *(letter != NULL ? &meanings[letter - letters] : from);
+	}
+	*delimiter = *from;
+	*next = *from != '\0' ? from + 1 : from;
+	*to = '\0';
+	return null ? (Value){NULL, VALUE_NULL} : (Value){start, (int32) (to - start)};
+}
+
+static const char *
+print_rows(Printer *self)
+{
+	const Relation *table = self->copied;
+	char *next = self->scan.contents.data;
+	Value row[MAX_COLUMNS];
+
+	while (table != NULL && *next != '\0')
+	{
+		char delimiter = '\t';
+		int count = 0;
+
+		/* A row without columns is an empty line. */
+		while (delimiter == '\t' && count < Max(table->column_count, 1))
+			row[count++] = take_field(&next, &delimiter);
+		if (delimiter != '\n' || count < table->column_count)
+			return "a copied row does not fit its table";
+		print_copied_row(self->out, table, row);
+	}
+	return NULL;
+}
+
+static bool
+print_block(Printer *self, Error *error)
+{
+	const StringInfoData *contents = &self->scan.contents;
+	Cursor in = cursor_make(contents->data, contents->len);
+	const char *problem = NULL;
+	Ledger ledger;
+
+	switch (self->scan.frame.kind)
+	{
+		case BLOCK_CHANGES:
+			problem = print_changes(self);
+			break;
+		case BLOCK_SEQUENCES:
+			problem = print_sequences(self);
+			break;
+		case BLOCK_LEDGER:
+			if (!ledger_read(contents->data, contents->len, &ledger))
+				problem = "the ledger is invalid";
+			ledger_free(&ledger);
+			break;
+		case BLOCK_MANIFEST:
+			manifest_free(&self->manifest);
+			if (!manifest_read(contents->data, contents->len, &self->manifest, error))
+				return error_wrap(error, "in trail segment \"%s\"", self->scan.segment.path);
+			print_manifest(self);
+			break;
+		case BLOCK_SCHEMA:
+			fprintf(self->out, "{\"op\":\"schema\",\"bytes\":%d}\n", contents->len);
+			break;
+		case BLOCK_TABLE:
+			select_table(self, (Oid) cursor_uint(&in, 4));
+			break;
+		case BLOCK_ROWS:
+			problem = print_rows(self);
+			break;
+		case BLOCK_COPY_END:
+			fprintf(self->out, "{\"op\":\"copied\",\"lsn\":\"%s\"}\n",
+					lsn_format(self->scan.segment.header.copy).text);
+			break;
+		default:
+			break;
+	}
+	return problem == NULL || scan_damaged(&self->scan, problem, error);
+}
+
+bool
+trail_print(const Trail *trail, uint64 segment, FILE *out, Error *error)
+{
+	Printer self = {.out = out, .batch = batch_create()};
+	ScanStatus status = SCAN_IDLE;
+	bool ok = true;
+
+	scan_begin(&self.scan, trail, segment);
+	decoder_begin(&self.decoder, LSN_NONE);
+	change_printer_begin(&self.changes, out);
+	while (ok && status != SCAN_END && !ferror(out))
+	{
+		status = scan_wait(&self.scan, error);
+		if (status == SCAN_SEGMENT)
+			print_segment(&self);
+		else if (status == SCAN_BLOCK)
+			ok = scan_load(&self.scan, error) && print_block(&self, error);
+		else
+			ok = status == SCAN_END;
+	}
+	if (ok && (fflush(out) != 0 || ferror(out)))
+		ok = error_set(error, "could not write the output: %m");
+
+	change_printer_end(&self.changes);
+	if (self.copied != NULL)
+		relation_release(self.copied);
+	manifest_free(&self.manifest);
+	batch_free(self.batch);
+	decoder_end(&self.decoder);
+	scan_end(&self.scan);
+	return ok;
+}

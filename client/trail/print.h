@@ -1,0 +1,12 @@
+/*
+ * A trail as JSON Lines. Changes look as in the plugin's default format.
+ */
+#ifndef TRAIL_PRINT_H
+#define TRAIL_PRINT_H
+
+#include "trail/scan.h"
+
+/* From this segment to the end. It checks every checksum on the way. */
+extern bool trail_print(const Trail *trail, uint64 segment, FILE *out, Error *error);
+
+#endif

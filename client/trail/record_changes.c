@@ -1,0 +1,243 @@
+/*
+ * From a slot's reader into a trail. One sync covers a batch, which is large under backlog.
+ */
+#include "postgres_fe.h"
+
+#include "apply/apply.h"
+#include "base/interrupt.h"
+#include "base/stats.h"
+#include "schema/ddl.h"
+#include "stream/feed.h"
+#include "trail/changes.h"
+#include "trail/recorder.h"
+
+/* A block ends at the first commit past the one size, and anywhere past the other. */
+#define BLOCK_SOFT_SIZE (256 * 1024)
+#define BLOCK_HARD_SIZE (896 * 1024)
+
+#define TAKE_MS 100
+#define IDLE_POSITION_PAUSE MICROS_PER_SECOND
+#define SEQUENCES_PAUSE (10 * MICROS_PER_SECOND)
+
+typedef struct Recording
+{
+	Recorder *recorder;
+	ChangeEncoder encoder;
+	Lsn limit; /* later transactions are not taken */
+	Lsn seen;  /* every commit up to here is in the trail or in the encoder */
+	bool open; /* within a source transaction */
+	bool begun; /* which has a change that is kept */
+	bool after_truncate;
+	bool sequences_due; /* there were changes since they were last read */
+	int64 last_flush;
+	int64 last_sequences;
+	const Relation *judged; /* in this batch, the last table of the user's */
+	bool judged_kept;
+	TableStats *judged_stats;
+} Recording;
+
+static bool
+flush_block(Recording *self, Error *error)
+{
+	Recorder *recorder = self->recorder;
+	const StringInfoData *block = &self->encoder.block;
+
+	/* The ledger first: a crash must not keep a record and lose the copy that it calls for. */
+	if ((recorder->ledger.changed && !record_ledger(recorder, error)) ||
+		!writer_append(recorder->writer, BLOCK_CHANGES, block->data, block->len,
+					   self->begun ? WITHIN_TRANSACTION : self->seen, error))
+		return false;
+	encoder_reset(&self->encoder);
+	self->last_flush = clock_steady();
+	return true;
+}
+
+static bool
+judge_record(Recording *self, const Change *change, bool *kept, Error *error)
+{
+	Ledger *ledger = &self->recorder->ledger;
+	DdlNews news;
+
+	if (!ddl_inspect_record(self->recorder->mapping, change, &news, error))
+		return false;
+	*kept = news.taken;
+	self->judged = NULL;
+	if (!news.taken || news.table == InvalidOid)
+		return true;
+	/* A publication takes in a new table only later. */
+	if (news.needs_copy || (news.created && ledger->decoder == DECODER_PGOUTPUT))
+		ledger_want(ledger, news.table);
+	else if (news.created)
+		ledger_set(ledger, news.table, COVERAGE_WHOLE);
+	return true;
+}
+
+/* Whether a change belongs in the trail. It also notes the copies that it calls for. */
+static bool
+judge_change(Recording *self, const Change *change, bool *kept, Error *error)
+{
+	const Relation *relation = change->relation;
+	Ledger *ledger = &self->recorder->ledger;
+
+	if (relation != self->judged && mapping_schema_reserved(relation->table.schema))
+	{
+		*kept = false;
+		return !ledger->follows_ddl || change->op != CHANGE_INSERT ||
+			   strcmp(relation->table.schema, EXTENSION_SCHEMA) != 0 ||
+			   strcmp(relation->table.name, "ddl_records") != 0 ||
+			   judge_record(self, change, kept, error);
+	}
+	if (relation != self->judged)
+	{
+		Coverage coverage = ledger_get(ledger, relation->oid);
+
+		if (coverage == COVERAGE_UNKNOWN)
+			ledger_want(ledger, relation->oid);
+		self->judged = relation;
+		self->judged_kept = coverage == COVERAGE_WHOLE || coverage == COVERAGE_AGAIN ||
+							coverage == COVERAGE_LAPSED;
+		self->judged_stats = stats_table(relation->table);
+	}
+	*kept = self->judged_kept;
+	if (*kept)
+		self->judged_stats->rows[change->op]++;
+	return true;
+}
+
+static bool
+add_change(Recording *self, const Transaction *transaction, const Change *change, Error *error)
+{
+	bool kept;
+
+	if (!judge_change(self, change, &kept, error))
+		return false;
+	if (!kept)
+		return true;
+	/* The truncates of one command stay in one block. */
+	if (self->encoder.block.len >= BLOCK_HARD_SIZE &&
+		!(self->after_truncate && change->op == CHANGE_TRUNCATE) && !flush_block(self, error))
+		return false;
+	if (!self->begun)
+		encode_begin(&self->encoder, transaction);
+	self->begun = true;
+	self->after_truncate = change->op == CHANGE_TRUNCATE;
+	encode_change(&self->encoder, change);
+	stats.changes++;
+	return true;
+}
+
+/* At a boundary, with nothing in the encoder. */
+static bool
+keep_house(Recording *self, Error *error)
+{
+	Recorder *recorder = self->recorder;
+	bool seal =
+		writer_full(recorder->writer) || writer_age(recorder->writer) >= recorder->segment_age;
+
+	if (!seal && !(self->sequences_due && clock_steady() - self->last_sequences >= SEQUENCES_PAUSE))
+		return true;
+	self->sequences_due = false;
+	self->last_sequences = clock_steady();
+	return seal ? record_seal(recorder, error) : record_sequences(recorder, error);
+}
+
+static bool
+add_commit(Recording *self, const Transaction *transaction, bool last_whole, Error *error)
+{
+	int length;
+
+	if (self->begun)
+	{
+		encode_commit(&self->encoder, transaction->end);
+		self->sequences_due = true;
+		stats.transactions++;
+	}
+	self->begun = false;
+	self->seen = transaction->end;
+	length = self->encoder.block.len;
+	if (length == 0 || (!last_whole && length < Min(BLOCK_SOFT_SIZE, self->recorder->segment_size)))
+		return true;
+	return flush_block(self, error) && keep_house(self, error);
+}
+
+static bool
+add_batch(Recording *self, const Batch *batch, Error *error)
+{
+	self->judged = NULL;
+	for (int32 t = 0; t < batch->transaction_count; t++)
+	{
+		const Transaction *transaction = &batch->transactions[t];
+		bool last_whole = t + 1 == batch->transaction_count || transaction[1].end == LSN_NONE ||
+						  transaction[1].lsn > self->limit;
+
+		if (transaction->lsn > self->limit)
+		{
+			self->seen = self->limit;
+			return true;
+		}
+		for (int32 i = 0; i < transaction->count; i++)
+			if (!add_change(self, transaction, &batch->changes[transaction->first + i], error))
+				return false;
+		self->open = transaction->end == LSN_NONE;
+		if (!self->open && !add_commit(self, transaction, last_whole, error))
+			return false;
+		stats.lag_micros = Max(0, clock_wall() - transaction->time);
+	}
+	self->seen = Max(self->seen, Min(batch->end, self->limit));
+	return true;
+}
+
+/* Takes a batch if there is one, and makes it durable. */
+static bool
+record_step(Recording *self, Feed *feed, Lsn until, bool exact, bool *done, Error *error)
+{
+	Recorder *recorder = self->recorder;
+	Batch *batch;
+	ReadStatus status = feed_take(feed, TAKE_MS, &batch, error);
+	int64 start = clock_steady();
+
+	if (interrupt_requested())
+		return interrupt_error(error);
+	if (status == READ_FAILED || (status == READ_MORE && !add_batch(self, batch, error)))
+		return false;
+	if (status != READ_MORE)
+		stats.lag_micros = 0;
+
+	if (!self->open)
+	{
+		*done = self->seen >= until || (!exact && ledger_wants_any(&recorder->ledger));
+		if (self->seen > writer_position(recorder->writer) &&
+			(*done || start - self->last_flush >= IDLE_POSITION_PAUSE) && !flush_block(self, error))
+			return false;
+		if (!keep_house(self, error))
+			return false;
+	}
+	if (!writer_sync(recorder->writer, error))
+		return false;
+	feed_confirm(feed, writer_position(recorder->writer));
+	stats.position = (int64) writer_position(recorder->writer);
+	if (status == READ_MORE && batch->change_count > 0)
+		stats_count_batch(clock_steady() - start);
+	return true;
+}
+
+bool
+record_changes(Recorder *recorder, ChangeReader *reader, Lsn until, bool exact, Error *error)
+{
+	Recording self = {.recorder = recorder,
+					  .limit = exact ? until : LSN_MAX,
+					  .seen = writer_position(recorder->writer),
+					  .last_sequences = clock_steady()};
+	Feed *feed = feed_start(reader, FEED_DEFAULT_ROWS);
+	bool done = false;
+	bool ok = true;
+
+	encoder_begin(&self.encoder);
+	stats.streaming = true;
+	while (ok && !done)
+		ok = record_step(&self, feed, until, exact, &done, error);
+	stats.streaming = false;
+	feed_stop(feed);
+	encoder_end(&self.encoder);
+	return ok;
+}

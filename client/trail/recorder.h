@@ -1,0 +1,45 @@
+/*
+ * Puts what the source gives into a trail: batches of changes, copies, and sequences.
+ */
+#ifndef TRAIL_RECORDER_H
+#define TRAIL_RECORDER_H
+
+#include "base/conn.h"
+#include "copy/extract.h"
+#include "stream/reader.h"
+#include "trail/ledger.h"
+#include "trail/writer.h"
+
+/* The caller fills it in, and owns the parts. */
+typedef struct Recorder
+{
+	Writer *writer;
+	Ledger ledger;
+	Conn *source;
+	const Mapping *mapping;
+	int64 segment_size;
+	int64 segment_age; /* microseconds */
+} Recorder;
+
+/* Appends the ledger if it differs from the last one. */
+extern bool record_ledger(Recorder *recorder, Error *error);
+/* Appends the sequences' values as they are now. At a boundary. */
+extern bool record_sequences(Recorder *recorder, Error *error);
+/* Appends the sequences, and seals the segment. */
+extern bool record_seal(Recorder *recorder, Error *error);
+
+/*
+ * Appends the reader's changes, and confirms them once they are durable. It returns at a boundary:
+ * if "exact", at just "until", which must be a record boundary; otherwise once it has passed
+ * "until", or a table waits for a copy.
+ */
+extern bool record_changes(Recorder *recorder, ChangeReader *reader, Lsn until, bool exact,
+						   Error *error);
+
+/*
+ * Appends a copy of the schema and of the tables that wait for one, or in a trail without a
+ * position of all. Otherwise the position must be the snapshot's LSN.
+ */
+extern bool record_copy(Recorder *recorder, Extract *extract, const char *pg_dump, Error *error);
+
+#endif

@@ -1,0 +1,124 @@
+/*
+ * The values of sequences in a trail.
+ */
+#include "postgres_fe.h"
+
+#include "base/cursor.h"
+#include "trail/sequence_block.h"
+
+/* Two names, a count, a column, a value and a flag. */
+#define SMALLEST_ENTRY (2 + 2 + 1 + 8 + 1)
+
+static void
+append_name(StringInfo out, TableName name)
+{
+	trail_append_string(out, name.schema);
+	trail_append_string(out, name.name);
+}
+
+void
+sequence_block_encode(StringInfo out, const Sequences *sequences)
+{
+	trail_append_uint(out, sequences->count, 4);
+	for (int i = 0; i < sequences->count; i++)
+	{
+		const SequenceValue *value = &sequences->values[i];
+
+		append_name(out, value->sequence);
+		trail_append_uint(out, value->table.count, 2);
+		for (int j = 0; j < value->table.count; j++)
+			append_name(out, value->table.names[j]);
+		trail_append_string(out, value->column != NULL ? value->column : "");
+		trail_append_uint(out, (uint64) value->last_value, 8);
+		trail_append_uint(out, value->is_called, 1);
+	}
+}
+
+static TableName
+read_name(Cursor *in)
+{
+	const char *schema = cursor_string(in);
+
+	return (TableName){schema, cursor_string(in)};
+}
+
+bool
+sequence_block_decode(const char *data, size_t length, Sequences *sequences)
+{
+	Cursor in;
+	size_t count;
+
+	*sequences = (Sequences){0};
+	in = cursor_make(arena_strndup(&sequences->arena, data, length), length);
+	count = cursor_uint(&in, 4);
+	if (count > in.left / SMALLEST_ENTRY)
+		return false;
+	sequences->values = arena_array(&sequences->arena, SequenceValue, count);
+	for (size_t i = 0; i < count && !in.overrun; i++)
+	{
+		SequenceValue *value = &sequences->values[sequences->count++];
+		TableName *names;
+
+		value->sequence = read_name(&in);
+		value->table.count = (int) cursor_uint(&in, 2);
+		if ((size_t) value->table.count > in.left / 2)
+			return false;
+		value->table.names = names = arena_array(&sequences->arena, TableName, value->table.count);
+		for (int j = 0; j < value->table.count; j++)
+			names[j] = read_name(&in);
+		value->column = cursor_string(&in);
+		if (value->column[0] == '\0')
+			value->column = NULL;
+		value->last_value = (int64) cursor_uint(&in, 8);
+		value->is_called = cursor_uint(&in, 1) != 0;
+	}
+	return !in.overrun;
+}
+
+/* Leaves the contents of the segment's last such block in "block", or nothing. */
+static bool
+find_in_segment(Segment *segment, StringInfo block, Error *error)
+{
+	Place at = segment->first;
+	Place found = {0};
+	SegmentStatus status;
+	Frame frame;
+
+	do
+	{
+		Place start = at;
+
+		status = segment_block(segment, &at, &frame, NULL, error);
+		if (status == SEGMENT_OK && frame.kind == BLOCK_SEQUENCES)
+			found = start;
+	} while (status == SEGMENT_OK && frame.kind != BLOCK_SEAL);
+
+	if (status != SEGMENT_FAILED && found.offset != 0)
+		status = segment_block(segment, &found, &frame, block, error);
+	return status != SEGMENT_FAILED;
+}
+
+bool
+sequence_block_find(const Trail *trail, Lsn position, Sequences *sequences, Error *error)
+{
+	Segment segment = {0};
+	StringInfoData block;
+	uint64 number = 0;
+	bool ok = trail_locate(trail, position + 1, &number, error);
+
+	*sequences = (Sequences){0};
+	initStringInfo(&block);
+	for (; ok && block.len == 0 && number > 0; number--)
+	{
+		SegmentStatus status = segment_open(&segment, trail->folder, number, &trail->id, error);
+
+		if (status == SEGMENT_SHORT)
+			break;
+		ok = status == SEGMENT_OK && find_in_segment(&segment, &block, error);
+	}
+	if (ok && block.len > 0 && !sequence_block_decode(block.data, block.len, sequences))
+		ok = segment_damaged(&segment, 0, "the values of sequences are invalid", error);
+	segment_close(&segment);
+	pfree(block.data);
+	return ok;
+}

@@ -1,0 +1,53 @@
+/*
+ * A copy in a trail, as the target half of the copy (copy/restore.h) wants it.
+ */
+#ifndef TRAIL_STORED_COPY_H
+#define TRAIL_STORED_COPY_H
+
+#include "base/hash.h"
+#include "copy/restore.h"
+#include "trail/ledger.h"
+#include "trail/scan.h"
+
+typedef struct BlockAddress
+{
+	uint64 segment; /* 0: none */
+	Place place;
+} BlockAddress;
+
+typedef struct StoredCopy
+{
+	Trail trail;
+	Lsn lsn;
+	Ledger ledger;
+	Manifest manifest;
+	BlockAddress schema;
+	Hash *tables; /* OID to BlockAddress */
+} StoredCopy;
+
+typedef enum CopyVerdict
+{
+	COPY_WHOLE,
+	COPY_ABANDONED,	 /* capture gave it up, or its start has been pruned */
+	COPY_UNFINISHED, /* a trail that is not followed ends within it */
+	COPY_UNREADABLE
+} CopyVerdict;
+
+/*
+ * Looks through the copy that starts at this segment; in a trail that is followed, it waits for the
+ * end. The copy is to be freed whatever the verdict.
+ */
+extern CopyVerdict stored_copy_open(const Trail *trail, uint64 segment, StoredCopy *copy,
+									Error *error);
+/*
+ * The same for the copy at this LSN or, with LSN_NONE, for the oldest that holds every table.
+ * COPY_UNFINISHED if there is none.
+ */
+extern CopyVerdict stored_copy_find(const Trail *trail, Lsn lsn, StoredCopy *copy, Error *error);
+extern void stored_copy_free(StoredCopy *copy);
+
+/* A DumpReader, with the copy as its context. */
+extern bool stored_copy_schema(void *context, StringInfo dump, Error *error);
+extern RowSupplier stored_copy_rows(StoredCopy *copy);
+
+#endif
