@@ -1,0 +1,303 @@
+/*
+ * walferry apply: a trail into the target, which stores its position as it does for "run".
+ */
+#include "postgres_fe.h"
+
+#include <unistd.h>
+
+#include "apply/apply.h"
+#include "base/interrupt.h"
+#include "command/follow.h"
+#include "command/preflight.h"
+#include "command/retry.h"
+#include "command/verbs.h"
+#include "schema/ddl.h"
+#include "trail/reader.h"
+#include "trail/selection.h"
+#include "trail/sequence_block.h"
+#include "trail/stored_copy.h"
+
+#define NOTE_TRAIL "trail.id"
+#define NOTE_COPIED "trail.copied" /* the LSN of the last copy that has been dealt with */
+#define PAUSE_MS 100
+
+typedef struct Applier
+{
+	const Options *options;
+	Conn *target;
+	Trail trail;
+	Replication replication;
+	Lsn copied;
+} Applier;
+
+/* Whether to look again for what the error says is not there yet. */
+static bool
+wait_for(const Applier *self, bool *announced, Error *error)
+{
+	if (!self->trail.follow)
+		return false;
+	if (!*announced)
+		log_info("%s; waiting for it", error->message);
+	*announced = true;
+	return interrupt_sleep(PAUSE_MS, error);
+}
+
+/* A target keeps to the trail that it began with. */
+static bool
+identify(Applier *self, Error *error)
+{
+	const char *name = self->options->name;
+	char *known = NULL;
+	bool announced = false;
+	uint64 oldest;
+	bool ok;
+
+	for (;;)
+	{
+		bool absent = access(self->trail.folder, F_OK) != 0 && errno == ENOENT;
+		SegmentStatus status = trail_identify(&self->trail, &oldest, error);
+
+		if (status == SEGMENT_OK)
+			break;
+		if ((status == SEGMENT_FAILED && !absent) || !wait_for(self, &announced, error))
+			return false;
+	}
+	if (self->replication.position == LSN_NONE)
+		return true;
+	ok = state_get_note(self->target, name, NOTE_TRAIL, &known, error);
+	if (ok && (known == NULL || strcmp(known, trail_id_format(self->trail.id).text) != 0))
+	{
+		error_set(error, "replication \"%s\" on the target is not fed from trail \"%s\"", name,
+				  self->trail.folder);
+		error_detail(error, "It follows %s%s, and segment %llu is from trail %s.",
+					 known != NULL ? "trail " : "a slot", known != NULL ? known : "",
+					 (unsigned long long) oldest, trail_id_format(self->trail.id).text);
+		ok = error_hint(error, "Give the folder of its own trail, or choose another --name.");
+	}
+	pg_free(known);
+	return ok;
+}
+
+static bool
+note_copied(Applier *self, Lsn lsn, Error *error)
+{
+	self->copied = lsn;
+	return state_set_note(self->target, self->options->name, NOTE_COPIED, lsn_format(lsn).text,
+						  error);
+}
+
+/* The position is the copy's LSN, so foreign keys can be added at once. Safe to repeat. */
+static bool
+load_copy(Applier *self, StoredCopy *copy, Error *error)
+{
+	const Options *options = self->options;
+	CopyOptions copy_options = follow_copy_options(options, DECODER_UNSET, copy->ledger.follows_ddl);
+	RowSupplier rows = stored_copy_rows(copy);
+	Restore *restore =
+		restore_begin(self->target, &copy_options, &copy->manifest, stored_copy_schema, copy, error);
+	bool ok = restore != NULL && restore_tables(restore, &rows, error) && restore_end(restore, error);
+
+	restore_free(restore);
+	return ok && copy_finish(self->target, &copy_options, error) &&
+		   ddl_after_copy(self->target, options->name, error) && note_copied(self, copy->lsn, error);
+}
+
+static bool
+find_first_copy(Applier *self, StoredCopy *copy, Error *error)
+{
+	bool announced = false;
+
+	for (;;)
+	{
+		CopyVerdict verdict = stored_copy_find(&self->trail, self->replication.position, copy, error);
+
+		if (verdict != COPY_UNFINISHED)
+			return verdict == COPY_WHOLE;
+		stored_copy_free(copy);
+		error_set(error, "trail \"%s\" has no whole copy to start from", self->trail.folder);
+		error_hint(error, "Let capture and the pump finish it. If it was pruned, \"walferry capture "
+						  "'*.*'\" adds another, for targets that have not begun.");
+		if (!wait_for(self, &announced, error))
+			return false;
+	}
+}
+
+/* Until the copy has changed something of the user's, a failure leaves nothing behind. */
+static void
+withdraw(const Applier *self)
+{
+	const char *name = self->options->name;
+	Replication replication;
+	Error error;
+
+	conn_rollback(self->target);
+	if (state_load(self->target, name, &replication, &error) && replication.exists &&
+		replication.phase == PHASE_SCHEMA)
+		(void) state_remove(self->target, name, &error);
+}
+
+static bool
+load_first_copy(Applier *self, Error *error)
+{
+	const Options *options = self->options;
+	StoredCopy copy = {0};
+	bool ok = preflight_run(NULL, self->target, options, &self->replication, error) &&
+			  find_first_copy(self, &copy, error);
+
+	if (ok && !self->replication.exists)
+		ok = state_register(self->target, options->name, copy.ledger.system, DECODER_UNSET, error);
+	if (ok)
+	{
+		ok = state_set_note(self->target, options->name, NOTE_TRAIL,
+							trail_id_format(self->trail.id).text, error) &&
+			 load_copy(self, &copy, error);
+		if (!ok && !error->retry && !error->interrupted)
+			withdraw(self);
+	}
+	stored_copy_free(&copy);
+	return ok;
+}
+
+/* *finished is false if the trail ends within the copy. */
+static bool
+load_later_copy(Applier *self, uint64 segment, bool *finished, Error *error)
+{
+	const Options *options = self->options;
+	StoredCopy copy;
+	CopyVerdict verdict = stored_copy_open(&self->trail, segment, &copy, error);
+	bool ok = verdict != COPY_UNREADABLE;
+
+	*finished = verdict != COPY_UNFINISHED;
+	if (verdict == COPY_ABANDONED)
+		self->copied = copy.lsn;
+	if (verdict == COPY_WHOLE)
+		ok = selection_replace(self->target, options->name, &copy.manifest, error) &&
+			 load_copy(self, &copy, error);
+	stored_copy_free(&copy);
+	return ok;
+}
+
+/* Applies changes up to "until", the next copy (which *copy_ahead then names) or the end. */
+static bool
+apply_changes(Applier *self, Lsn until, uint64 *copy_ahead, bool *ended, Error *error)
+{
+	const Options *options = self->options;
+	ChangeReader *reader =
+		trail_reader_open(&self->trail, self->replication.position, self->copied, error);
+	DdlFollower *follower;
+	ApplyResult result;
+
+	if (reader == NULL)
+		return false;
+	follower = ddl_follower_create(options->name, &options->mapping);
+	result = apply_run(self->target, reader,
+					   &(ApplyOptions){.name = options->name,
+									   .mapping = &options->mapping,
+									   .batch_rows = options->batch_rows,
+									   .until = until,
+									   .handle_records =
+										   options->ddl == DDL_STOP ? NULL : ddl_handle_records,
+									   .context = follower},
+					   error);
+	*ended = result == APPLY_ENDED;
+	*copy_ahead = *ended ? trail_reader_copy_ahead(reader) : 0;
+	ddl_follower_free(follower);
+	reader->free(reader);
+	return result != APPLY_FAILED &&
+		   state_load(self->target, options->name, &self->replication, error);
+}
+
+static bool
+set_sequences(const Applier *self, Error *error)
+{
+	Sequences sequences;
+	bool ok = sequence_block_find(&self->trail, self->replication.position, &sequences, error) &&
+			  sequences_write(self->target, &self->options->mapping, &sequences, error);
+
+	sequences_free(&sequences);
+	return ok;
+}
+
+/* A table that waits for a copy keeps --until going as far as that copy. */
+static bool
+follow_trail(Applier *self, Error *error)
+{
+	const Options *options = self->options;
+	Lsn until = options->until == UNTIL_LSN ? options->until_lsn : LSN_MAX;
+	bool more = true;
+	int waiting;
+
+	log_info("applying from %s", lsn_format(self->replication.position).text);
+	for (;;)
+	{
+		bool reached = self->replication.position >= until;
+		uint64 copy_ahead;
+		bool ended;
+
+		if (!selection_waiting(self->target, options->name, &waiting, error))
+			return false;
+		if (!more || (reached && waiting == 0))
+			break;
+		if (waiting > 0 && self->trail.follow)
+			log_report(LEVEL_WARNING, error);
+
+		if (!apply_changes(self, reached ? LSN_MAX : until, &copy_ahead, &ended, error))
+			return false;
+		if (copy_ahead == 0)
+			more = !ended;
+		else if (!load_later_copy(self, copy_ahead, &more, error))
+			return false;
+	}
+	if (waiting > 0 || !set_sequences(self, error))
+		return false;
+	log_info("applied up to %s", lsn_format(self->replication.position).text);
+	return true;
+}
+
+static bool
+load_state(Applier *self, Error *error)
+{
+	const char *name = self->options->name;
+	char *copied = NULL;
+	bool ok = state_load(self->target, name, &self->replication, error) &&
+			  (!self->replication.exists ||
+			   state_get_note(self->target, name, NOTE_COPIED, &copied, error));
+
+	self->copied = lsn_from(copied);
+	pg_free(copied);
+	if (!ok || !self->replication.exists || self->replication.decoder == DECODER_UNSET)
+		return ok;
+	error_set(error, "replication \"%s\" on the target is fed by \"walferry run\"", name);
+	return error_hint(error, "Choose another --name.");
+}
+
+static bool
+attempt_apply(const Options *options, void *context pg_attribute_unused(), bool *established,
+			  Error *error)
+{
+	Applier self = {.options = options,
+					.trail = {.folder = options->trail, .follow = options->until != UNTIL_END},
+					.target = conn_open(options->target, CONN_TARGET | CONN_WRITER, error)};
+	bool ok;
+
+	if (self.target == NULL)
+		return false;
+	*established = true;
+	ok = retry_lock(self.target, options, error) && load_state(&self, error) &&
+		 identify(&self, error) &&
+		 (self.copied != LSN_NONE || (load_first_copy(&self, error) && load_state(&self, error))) &&
+		 selection_follow(self.target, options->name, &options->mapping, error) &&
+		 follow_trail(&self, error);
+	conn_close(self.target);
+	return ok;
+}
+
+bool
+command_apply(const Options *options, Error *error)
+{
+	Options own = *options;
+
+	/* A config that is shared with "capture" names one. */
+	own.source = NULL;
+	return retry_run(&own, attempt_apply, NULL, error);
+}

@@ -1,0 +1,387 @@
+/*
+ * walferry capture: the source into a trail.
+ *
+ * The trail is its own record of progress, and the slot is told only what is durable there. A copy
+ * goes in at exactly its snapshot's LSN, so a target that meets it has just the snapshot's schema.
+ */
+#include "postgres_fe.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/interrupt.h"
+#include "base/stats.h"
+#include "catalog/listing.h"
+#include "command/follow.h"
+#include "command/preflight.h"
+#include "command/retry.h"
+#include "command/verbs.h"
+#include "schema/ddl.h"
+#include "stream/publication.h"
+#include "trail/folder.h"
+#include "trail/recorder.h"
+
+#define DEFAULT_SEGMENT_SIZE (INT64CONST(64) * 1024 * 1024)
+#define DEFAULT_SEGMENT_AGE 60
+#define LOCK_PAUSE_MS 100
+
+/* What outlives an attempt. */
+typedef struct Capture
+{
+	Lsn until;		/* LSN_NONE until "now" has been looked up */
+	bool requested; /* the TABLE arguments are in the ledger */
+	bool writing;	/* the trail was found to fit its slot */
+} Capture;
+
+static bool
+lock_trail(const Options *options, int *fd, Error *error)
+{
+	while (folder_try_lock(options->trail, fd, error))
+	{
+		if (*fd >= 0)
+		{
+			stats.waiting = false;
+			return true;
+		}
+		if (!options->standby)
+		{
+			error_set(error, "another capture is writing trail \"%s\"", options->trail);
+			return error_hint(error, "Stop it, or wait as a hot spare with --standby.");
+		}
+		if (!atomic_exchange(&stats.waiting, true))
+			log_info("another capture is writing trail \"%s\"; waiting as a hot spare",
+					 options->trail);
+		if (!interrupt_sleep(LOCK_PAUSE_MS, error))
+			break;
+	}
+	return false;
+}
+
+static bool
+load_ledger(Recorder *recorder, const Options *options, Error *error)
+{
+	const StringInfoData *text = writer_ledger(recorder->writer);
+	Ledger *ledger = &recorder->ledger;
+	bool started = writer_position(recorder->writer) != LSN_NONE;
+
+	if ((started || text->len > 0) && !ledger_read(text->data, text->len, ledger))
+		return error_set(error, "trail \"%s\" has no valid ledger", options->trail);
+	if ((started || ledger->owns_slot) && strcmp(ledger->name, options->name) != 0)
+		return error_set_code(error, EXIT_USAGE,
+							  "trail \"%s\" is captured with --name %s, not %s", options->trail,
+							  ledger->name, options->name);
+	if (started && options->decoder != DECODER_UNSET && options->decoder != ledger->decoder)
+		return error_set_code(error, EXIT_USAGE, "trail \"%s\" is captured with --decoder %s",
+							  options->trail, decoder_name(ledger->decoder));
+	if (started && options->ddl != DDL_UNSET && (options->ddl == DDL_REPLICATE) != ledger->follows_ddl)
+		return error_set_code(error, EXIT_USAGE, "trail \"%s\" is captured with --ddl %s",
+							  options->trail, ledger->follows_ddl ? "replicate" : "stop");
+	if (!started && options->decoder != DECODER_UNSET)
+		ledger->decoder = options->decoder;
+	if (ledger->decoder == DECODER_UNSET)
+		ledger->decoder = DECODER_WALFERRY;
+	return true;
+}
+
+/* Stores the gaps in the publications as wanted copies, and only then closes them. */
+static bool
+sync_publications(Recorder *recorder, const Options *options, Error *error)
+{
+	Oid *gaps = NULL;
+	int count = 0;
+	bool ok;
+
+	if (recorder->ledger.decoder != DECODER_PGOUTPUT)
+		return true;
+	ok = publication_gaps(recorder->source, options->name, recorder->mapping, &gaps, &count, error);
+	for (int i = 0; i < count; i++)
+		ledger_want(&recorder->ledger, gaps[i]);
+	pg_free(gaps);
+	return ok && record_ledger(recorder, error) && writer_sync(recorder->writer, error) &&
+		   publication_sync(recorder->source, options->name, recorder->mapping, false, error);
+}
+
+/* Takes the snapshot, unless it fails, and leaves nothing to close but the result. */
+static Extract *
+open_snapshot(const Recorder *recorder, const Options *options, const char *slot, Error *error)
+{
+	Snapshot snapshot = {0};
+	Extract *extract = NULL;
+
+	if (slot_create(options->source, slot, recorder->ledger.decoder, &snapshot, error))
+		extract = extract_open(options->source, &snapshot, recorder->mapping, error);
+	snapshot_close(&snapshot);
+	return extract;
+}
+
+/* Notes in the trail that the slot is ours before making it, so that only a leftover is dropped. */
+static bool
+claim_slot(Recorder *recorder, const Options *options, Error *error)
+{
+	Ledger *ledger = &recorder->ledger;
+	SlotInfo slot;
+
+	if (!slot_inspect(recorder->source, options->name, &slot, error))
+		return false;
+	if (slot.exists && !(ledger->owns_slot && slot.ours && strcmp(slot.system, ledger->system) == 0))
+	{
+		error_set(error, "slot \"%s\" exists, and does not belong to trail \"%s\"", options->name,
+				  options->trail);
+		return error_hint(error, "Choose another --name, or remove the slot with \"walferry drop\" "
+								 "if nothing needs it.");
+	}
+	strlcpy(ledger->name, options->name, sizeof(ledger->name));
+	strlcpy(ledger->system, slot.system, sizeof(ledger->system));
+	ledger->owns_slot = true;
+	return record_ledger(recorder, error) && writer_sync(recorder->writer, error);
+}
+
+/* A slot without a copy is of no use, and would hold the source's WAL. */
+static void
+abandon_slot(const Options *options)
+{
+	Error error = {0};
+	Conn *source = conn_open(options->source, CONN_SOURCE | CONN_CLEANUP, &error);
+	Recorder recorder = {.writer = writer_open(options->trail, PG_INT64_MAX, &error)};
+	bool ok = source != NULL && recorder.writer != NULL && load_ledger(&recorder, options, &error);
+
+	if (ok && writer_position(recorder.writer) == LSN_NONE && recorder.ledger.owns_slot)
+	{
+		recorder.ledger.owns_slot = false;
+		ok = slot_drop(source, options->name, &error) &&
+			 publication_drop(source, options->name, &error) &&
+			 ddl_remove(source, options->name, &error) && record_ledger(&recorder, &error) &&
+			 writer_sync(recorder.writer, &error);
+	}
+	if (!ok)
+		log_warning("could not clean up after the first copy, so use \"walferry drop\": %s",
+					error.message);
+	ledger_free(&recorder.ledger);
+	writer_free(recorder.writer);
+	conn_close(source);
+}
+
+static bool
+copy_first(Recorder *recorder, const Options *options, Error *error)
+{
+	Ledger *ledger = &recorder->ledger;
+	Extract *extract = NULL;
+	bool ok;
+
+	ledger->follows_ddl = false;
+	ok = slot_drop(recorder->source, options->name, error) &&
+		 (options->ddl == DDL_STOP ||
+		  ddl_prepare(recorder->source, options->name, options->ddl == DDL_REPLICATE,
+					  &ledger->follows_ddl, error)) &&
+		 sync_publications(recorder, options, error) && record_ledger(recorder, error) &&
+		 (extract = open_snapshot(recorder, options, options->name, error)) != NULL &&
+		 record_copy(recorder, extract, options->pg_dump, error);
+	extract_close(extract);
+	return ok;
+}
+
+static bool
+stream(Recorder *recorder, const Options *options, Lsn until, bool exact, Error *error)
+{
+	ChangeReader *reader = follow_open_reader(options, recorder->ledger.decoder,
+											  writer_position(recorder->writer), error);
+	bool ok = reader != NULL && record_changes(recorder, reader, until, exact, error);
+
+	if (reader != NULL)
+		reader->free(reader);
+	return ok;
+}
+
+/* The stream up to the snapshot can show that a table is new and needs no copy after all. */
+static bool
+copy_again(Recorder *recorder, const Options *options, Error *error)
+{
+	Extract *extract = NULL;
+	bool ok = sync_publications(recorder, options, error) &&
+			  (extract = open_snapshot(recorder, options, NULL, error)) != NULL &&
+			  stream(recorder, options, extract_manifest(extract)->lsn, true, error) &&
+			  (!ledger_wants_any(&recorder->ledger) ||
+			   (record_seal(recorder, error) &&
+				record_copy(recorder, extract, options->pg_dump, error)));
+
+	extract_close(extract);
+	return ok;
+}
+
+static bool
+holds_rows(const ListedTable *table)
+{
+	return table->included && !table->partitioned && !table->unlogged;
+}
+
+static bool
+request_copies(Ledger *ledger, const Listing *listing, const NameList *patterns, Error *error)
+{
+	for (int p = 0; p < patterns->count; p++)
+	{
+		Mapping named = {.include = {.count = 1, .names = &patterns->names[p]}};
+		bool found = false;
+
+		for (int i = 0; i < listing->count; i++)
+			if (holds_rows(&listing->tables[i]) && mapping_includes(&named, listing->tables[i].lineage))
+			{
+				ledger_want(ledger, listing->tables[i].oid);
+				found = true;
+			}
+		if (!found)
+			return error_set_code(error, EXIT_USAGE, "no captured table matches \"%s\"",
+								  patterns->names[p]);
+	}
+	return true;
+}
+
+/* Brings the ledger in line with the config and the TABLE arguments. */
+static bool
+survey_tables(Recorder *recorder, const Options *options, Capture *capture, Error *error)
+{
+	Ledger *ledger = &recorder->ledger;
+	Listing listing = {0};
+	bool ok = listing_load(recorder->source, recorder->mapping, &listing, error);
+
+	for (int i = 0; ok && i < listing.count; i++)
+	{
+		const ListedTable *table = &listing.tables[i];
+		Coverage coverage = ledger_get(ledger, table->oid);
+
+		if (holds_rows(table) && coverage != COVERAGE_WHOLE)
+			ledger_want(ledger, table->oid);
+		else if (!table->included && coverage == COVERAGE_WHOLE)
+			ledger_set(ledger, table->oid, COVERAGE_LAPSED);
+	}
+	ok = ok && (capture->requested || request_copies(ledger, &listing, &options->arguments, error)) &&
+		 record_ledger(recorder, error) && writer_sync(recorder->writer, error);
+	capture->requested |= ok;
+	listing_free(&listing);
+	return ok;
+}
+
+static bool
+start_trail(Recorder *recorder, const Options *options, Capture *capture, Error *error)
+{
+	Options checked = *options;
+
+	checked.decoder = recorder->ledger.decoder;
+	capture->requested = true;
+	if (!preflight_run(recorder->source, NULL, &checked, &(Replication){.exists = recorder->ledger.owns_slot, .decoder = checked.decoder}, error) ||
+		!claim_slot(recorder, options, error))
+		return false;
+	capture->writing = true;
+	return copy_first(recorder, options, error);
+}
+
+static bool
+resume_trail(Recorder *recorder, const Options *options, Capture *capture, Error *error)
+{
+	Replication replication = {.exists = true,
+							   .decoder = recorder->ledger.decoder,
+							   .phase = PHASE_STREAM,
+							   .position = writer_position(recorder->writer)};
+
+	/* Before anything is cut off: if the slot is ahead, what looks like a torn tail is damage. */
+	if (!slot_validate(recorder->source, options->name, recorder->ledger.system, replication.position,
+					   error))
+		return error->retry ? false
+							: error_hint(error,
+										 "If the end of trail \"%s\" was lost, restore it. Otherwise "
+										 "run \"walferry drop\", and capture into an empty folder.",
+										 options->trail);
+	capture->writing = true;
+	strlcpy(replication.source_system, recorder->ledger.system, sizeof(replication.source_system));
+	return sync_publications(recorder, options, error) &&
+		   preflight_run(recorder->source, NULL, options, &replication, error) &&
+		   survey_tables(recorder, options, capture, error);
+}
+
+static bool
+record_all(Recorder *recorder, const Options *options, Capture *capture, Error *error)
+{
+	bool ok = load_ledger(recorder, options, error) &&
+			  (writer_position(recorder->writer) == LSN_NONE
+				   ? start_trail(recorder, options, capture, error)
+				   : resume_trail(recorder, options, capture, error)) &&
+			  (capture->until != LSN_NONE || source_now(recorder->source, &capture->until, error));
+
+	if (ok)
+		log_info("capturing from %s", lsn_format(writer_position(recorder->writer)).text);
+	while (ok)
+	{
+		if (ledger_wants_any(&recorder->ledger))
+			ok = copy_again(recorder, options, error);
+		else if (writer_position(recorder->writer) < capture->until)
+			ok = stream(recorder, options, capture->until, false, error);
+		else
+			break;
+	}
+	if (!ok || !record_seal(recorder, error))
+		return false;
+	log_info("captured up to %s", lsn_format(writer_position(recorder->writer)).text);
+	return true;
+}
+
+static bool
+attempt_capture(const Options *options, void *context, bool *established, Error *error)
+{
+	Recorder recorder = {
+		.mapping = &options->mapping,
+		.segment_size = options->segment_size > 0 ? options->segment_size : DEFAULT_SEGMENT_SIZE,
+		.segment_age = MICROS_PER_SECOND *
+					   (options->segment_age > 0 ? options->segment_age : DEFAULT_SEGMENT_AGE)};
+	bool ok;
+
+	recorder.source = conn_open(options->source, CONN_SOURCE, error);
+	if (recorder.source == NULL)
+		return false;
+	*established = true;
+	recorder.writer = writer_open(options->trail, recorder.segment_size, error);
+	ok = recorder.writer != NULL && record_all(&recorder, options, context, error);
+	if (!ok && extract_outdated(error))
+		error->retry = true;
+
+	ledger_free(&recorder.ledger);
+	writer_free(recorder.writer);
+	conn_close(recorder.source);
+	return ok;
+}
+
+/* After a signal or a failure: so that a pump, which takes sealed segments, delivers everything. */
+static void
+leave_trail(const Options *options)
+{
+	Error error = {0};
+	Writer *writer = writer_open(options->trail, PG_INT64_MAX, &error);
+	bool started = writer != NULL && writer_position(writer) != LSN_NONE;
+
+	if (writer == NULL || (started && !writer_seal(writer, &error)))
+		log_warning("the last segment stays open: %s", error.message);
+	writer_free(writer);
+	if (!started)
+		abandon_slot(options);
+}
+
+bool
+command_capture(const Options *options, Error *error)
+{
+	Options own = *options;
+	Capture capture = {.until = options->until == UNTIL_NEVER ? LSN_MAX
+								: options->until == UNTIL_LSN ? options->until_lsn
+															  : LSN_NONE};
+	int lock;
+	bool ok;
+
+	/* A config that is shared with "apply" names one. */
+	own.target = NULL;
+	/* A limit on the size of files is a full disk, not a reason to die. */
+	(void) signal(SIGXFSZ, SIG_IGN);
+	if (!lock_trail(&own, &lock, error))
+		return error->interrupted && options->until == UNTIL_NEVER;
+	ok = retry_run(&own, attempt_capture, &capture, error);
+	if (capture.writing)
+		leave_trail(&own);
+	close(lock);
+	return ok;
+}

@@ -1,0 +1,128 @@
+/*
+ * Which of a trail's tables a target has, and which it waits for.
+ */
+#include "postgres_fe.h"
+
+#include "base/text.h"
+#include "state/state.h"
+#include "state/tables.h"
+#include "trail/selection.h"
+
+/* The patterns of the last start. They tell what the config left out from what the trail lacks. */
+#define NOTE_PATTERNS "trail.patterns"
+#define WAITING_LISTED 20
+
+static json_t *
+names_to_json(const NameList *list)
+{
+	json_t *array = json_array();
+
+	for (int i = 0; i < list->count; i++)
+		json_array_append_new(array, text_to_json(list->names[i]));
+	return array;
+}
+
+static NameList
+names_from_json(const json_t *array, Arena *arena)
+{
+	NameList list = {.names = arena_array(arena, const char *, json_array_size(array))};
+
+	for (size_t i = 0; i < json_array_size(array); i++)
+		if (json_is_string(json_array_get(array, i)))
+			list.names[list.count++] = json_string_value(json_array_get(array, i));
+	return list;
+}
+
+static bool
+follow_patterns(Conn *target, const char *name, const Mapping *mapping, const char *note,
+				Error *error)
+{
+	json_t *patterns = json_loads(note, 0, NULL);
+	TrackedTables tracked = {0};
+	bool ok = tracked_load(target, name, &tracked, error);
+	Mapping before = {.include = names_from_json(json_array_get(patterns, 0), &tracked.arena),
+					  .exclude = names_from_json(json_array_get(patterns, 1), &tracked.arena)};
+
+	for (int i = 0; ok && i < tracked.count; i++)
+	{
+		TrackedTable *table = &tracked.tables[i];
+
+		if (!mapping_includes(mapping, table->lineage))
+			table->status = TABLE_IGNORED;
+		else if (table->status == TABLE_IGNORED && !mapping_includes(&before, table->lineage))
+			table->status = TABLE_PENDING;
+	}
+	ok = ok && tracked_store(target, name, tracked.tables, tracked.count, error);
+	tracked_free(&tracked);
+	json_decref(patterns);
+	return ok;
+}
+
+bool
+selection_follow(Conn *target, const char *name, const Mapping *mapping, Error *error)
+{
+	json_t *patterns =
+		json_pack("[o, o]", names_to_json(&mapping->include), names_to_json(&mapping->exclude));
+	char *current = json_dumps(patterns, JSON_COMPACT);
+	char *note = NULL;
+	bool ok = state_get_note(target, name, NOTE_PATTERNS, &note, error);
+
+	if (ok && (note == NULL || strcmp(note, current) != 0))
+		ok = (note == NULL || follow_patterns(target, name, mapping, note, error)) &&
+			 state_set_note(target, name, NOTE_PATTERNS, current, error);
+	pg_free(note);
+	free(current);
+	json_decref(patterns);
+	return ok;
+}
+
+bool
+selection_replace(Conn *target, const char *name, const Manifest *manifest, Error *error)
+{
+	TrackedTables tracked = {0};
+	bool ok = tracked_load(target, name, &tracked, error);
+	TrackedTable *stale = arena_array(&tracked.arena, TrackedTable, manifest->count);
+	int count = 0;
+
+	for (int i = 0; ok && i < manifest->count; i++)
+	{
+		const TrackedTable *table = tracked_find(&tracked, manifest->tables[i].oid);
+
+		if (manifest->tables[i].offered && table != NULL && table->status == TABLE_READY &&
+			table->copy_lsn < manifest->lsn)
+		{
+			stale[count] = *table;
+			stale[count++].status = TABLE_STALE;
+		}
+	}
+	ok = ok && (count == 0 || tracked_store(target, name, stale, count, error));
+	tracked_free(&tracked);
+	return ok;
+}
+
+bool
+selection_waiting(Conn *target, const char *name, int *count, Error *error)
+{
+	TrackedTables tracked = {0};
+	bool ok = tracked_load(target, name, &tracked, error);
+
+	*count = 0;
+	for (int i = 0; ok && i < tracked.count; i++)
+	{
+		const TrackedTable *table = &tracked.tables[i];
+
+		if (table->status == TABLE_READY || table->status == TABLE_IGNORED)
+			continue;
+		if (++*count == 1)
+		{
+			error_set(error, "some tables wait for a copy that the trail does not hold yet");
+			error_hint(error, "Capture adds one by itself after DDL that needs it. Otherwise name "
+							  "the tables: \"walferry capture SCHEMA.TABLE\".");
+		}
+		if (*count <= WAITING_LISTED)
+			error_detail(error, "Table %s.%s gets no changes until then.",
+						 table->lineage.names[0].schema, table->lineage.names[0].name);
+	}
+	tracked_free(&tracked);
+	return ok;
+}

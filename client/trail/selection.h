@@ -1,0 +1,24 @@
+/*
+ * Which of a trail's tables a target has, and which it waits for. Unlike "run", apply cannot ask
+ * for a copy: a table that needs one waits until the trail brings it.
+ */
+#ifndef TRAIL_SELECTION_H
+#define TRAIL_SELECTION_H
+
+#include "base/conn.h"
+#include "copy/manifest.h"
+
+/*
+ * Follows a change of the config: tables that it no longer takes are left alone from now on, and
+ * those that it newly takes wait for a copy.
+ */
+extern bool selection_follow(Conn *target, const char *name, const Mapping *mapping, Error *error);
+
+/* Has the copy replace the tables that it offers, unless they are from it already. */
+extern bool selection_replace(Conn *target, const char *name, const Manifest *manifest,
+							  Error *error);
+
+/* Counts the tables that wait. If there are any, the error names them, though it succeeds. */
+extern bool selection_waiting(Conn *target, const char *name, int *count, Error *error);
+
+#endif
