@@ -1,0 +1,200 @@
+# capture, apply, print-trail and prune-trail when nothing goes wrong.
+
+use strict;
+use warnings;
+
+use File::Basename qw(basename);
+use Test::More;
+use Walferry::Test;
+use Walferry::Test::Trail qw(:all);
+
+my $pair = Walferry::Test->new;
+
+sub copies
+{
+	return map {
+		join q{ }, map { $_->{table} } @{ $_->{tables} }
+	} grep { $_->{op} eq 'copy' } printed(trail_of(shift));
+}
+
+subtest 'awkward data, with the source switched off' => sub {
+	my $s = $pair->scenario('cases');
+	my @cases = map { "t/cases/$_" } qw(array-shapes enum-domain-keys generated-stored-columns
+	  keyless-duplicate-rows nan-and-infinity partitioned-row-movement quoted-identifiers
+	  sequences-advance text-quotes-and-escapes toast-unchanged-update truncate-with-foreign-keys);
+
+	$s->source_file("$_/setup.sql") for @cases;
+	$s->source_sql(<<~'SQL');
+		CREATE TABLE bulk (id int PRIMARY KEY, body text);
+		CREATE TABLE bare ();
+		INSERT INTO bare DEFAULT VALUES;
+		INSERT INTO bulk SELECT g, md5(g::text) FROM generate_series(1, 20000) g;
+		INSERT INTO bulk VALUES (0, repeat('longer than a frame ', 150000));
+		SQL
+	capture($s, '--segment-size', '64kB');
+	$s->source_file("$_/changes.sql") for @cases;
+	$s->source_sql('UPDATE bulk SET body = body || id; INSERT INTO bare DEFAULT VALUES');
+	capture($s);
+
+	$pair->source->stop;
+	apply($s);
+	$pair->source->start;
+	$s->is_equal('the target is built from the trail alone', sequences => 1);
+	apply($s);
+	$s->is_equal('a second apply changes nothing', sequences => 1);
+	is($s->target_sql('TABLE walferry_state.conflicts'), q{}, 'no change came twice');
+	is(scalar(grep { $_->{op} eq 'row' && $_->{table} eq 'bulk' } printed(trail_of($s))),
+		20_001, 'all of it prints as JSON');
+
+	is(walferry('drop', '--source', $s->source_conninfo, '--name', $s->name)->{exit},
+		0, 'drop needs no target');
+	is($s->source_sql('SELECT count(*) FROM pg_replication_slots'), 0, 'and removes the slot');
+	$s->finish;
+};
+
+subtest 'DDL and the copies that it needs' => sub {
+	my $s = $pair->scenario('ddl');
+	$s->source_sql(<<~'SQL');
+		CREATE TABLE t (id int PRIMARY KEY, n int);
+		CREATE TABLE quiet (id int PRIMARY KEY REFERENCES t);
+		INSERT INTO t SELECT g, g FROM generate_series(1, 50) g;
+		INSERT INTO quiet VALUES (1);
+		SQL
+	my @flags = ('--config', $s->config("exclude: [public.private]\n"));
+	capture($s, @flags);
+	$s->source_sql(<<~'SQL');
+		ALTER TABLE quiet ADD COLUMN note text DEFAULT 'constant';
+		CREATE TABLE fresh (id serial PRIMARY KEY);
+		INSERT INTO fresh DEFAULT VALUES;
+		CREATE TABLE private (secret text);
+		INSERT INTO private VALUES ('x');
+		ALTER TABLE t ADD COLUMN r float8 DEFAULT random();
+		UPDATE t SET n = n + 1;
+		CREATE TABLE made AS SELECT g FROM generate_series(1, 5) g;
+		ALTER TABLE t RENAME n TO m;
+		SQL
+	capture($s, @flags);
+	$s->source_sql('UPDATE t SET m = -m WHERE id < 9; INSERT INTO made VALUES (6)');
+	capture($s, @flags);
+	apply($s);
+	is($s->target_sql("SELECT to_regclass('private')"), q{}, 'what capture excludes is not created');
+	$s->source_sql('DROP TABLE private');
+	$s->is_equal('old rows are equal too', sequences => 1);
+	is_deeply([ copies($s) ], [ 'quiet t', 'made t' ], 'only those tables were copied again');
+	$s->finish;
+};
+
+subtest 'a config that changes, at either end' => sub {
+	my $s = $pair->scenario('config');
+	my $without = sub { ('--config', $s->config("exclude: [public.$_[0]]\n")) };
+	$s->source_sql("CREATE TABLE $_ (id int PRIMARY KEY); INSERT INTO $_ VALUES (1)") for qw(a b c);
+	capture($s, '--ddl', 'stop', $without->('a'));
+	apply($s, $without->('b'));
+	is($s->target_sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'"),
+		'c', 'both configs filter');
+
+	$s->source_sql('CREATE TABLE d (id int PRIMARY KEY)');
+	$s->source_sql("INSERT INTO $_ VALUES (2)") for qw(a b c d);
+	capture($s);
+	$s->walferry_exits([ 'apply', '--trail', trail_of($s), '--until', 'end' ],
+		1, qr/wait for a copy.*public\.b/s, 'a table that a target adds needs a copy');
+	$s->is_equal('capture copies what it adds, and new tables', except => ['public.b']);
+
+	$s->target_sql('DELETE FROM c');
+	capture($s, 'public.b', 'public.c');
+	apply($s);
+	$s->is_equal('tables can be copied again by name');
+	$s->walferry_exits([ 'capture', '--trail', trail_of($s), 'public.nowhere' ],
+		2, qr/no captured table matches "public.nowhere"/);
+	$s->finish;
+};
+
+subtest 'a growing trail' => sub {
+	my $s = $pair->scenario('growing');
+	my $trail = trail_of($s);
+	$s->source_sql('CREATE TABLE t (id serial PRIMARY KEY)');
+	my $apply = $s->start('apply', '--trail', $trail);
+	$apply->wait_for_log(qr/waiting/);
+	my $capture = $s->start('capture', '--trail', $trail);
+	$s->wait_for_catchup;
+
+	$s->source_sql('INSERT INTO t DEFAULT VALUES');
+	$s->wait_for_target('SELECT count(*) FROM t', 1);
+	like((segments($trail))[-1], qr/[.]open\z/, 'apply reads the open segment');
+
+	$pair->source->safe_psql('postgres', 'CREATE TABLE elsewhere AS SELECT 1');
+	wait_for_capture($s);
+	$s->wait_for_catchup;
+	is($capture->stop, 0, 'after an idle position, a signal ends capture');
+	like((segments($trail))[-1], qr/[.]trail\z/, 'which seals its segment');
+	is($apply->stop, 0, 'and apply');
+
+	$s->source_sql('INSERT INTO t DEFAULT VALUES');
+	$apply = $s->start('apply', '--trail', $trail, '--until', source_now($s));
+	$capture = $s->start('capture', '--trail', $trail, '--segment-age', 1);
+	is($apply->wait_for_exit, 0, '--until LSN waits for the trail to get there');
+	my $before = segments($trail);
+	ok(wait_until('a seal by age', sub { $before <= grep { /trail\z/ } segments($trail) }),
+		'a segment is sealed by its age');
+	apply($s);
+	$s->is_equal(undef, sequences => 1);
+	$s->finish;
+};
+
+subtest 'print-trail' => sub {
+	my $s = $pair->scenario('print');
+	$s->source_sql(<<~'SQL');
+		CREATE TABLE t (id serial PRIMARY KEY, n numeric, ok bool, body text);
+		INSERT INTO t (n, ok, body) VALUES (1.50, true, E'a\tb\\N\n"'), ('NaN', NULL, '');
+		SQL
+	capture($s, '--ddl', 'stop');
+	$s->source_sql('UPDATE t SET id = 3 WHERE id = 2; DELETE FROM t WHERE id = 1; TRUNCATE t');
+	capture($s);
+	my @lines = split /\n/, walferry('print-trail', '--trail', trail_of($s))->{stdout};
+	is(join(q{}, map { "$_\n" } grep { /"op":"(?:row|update|delete|truncate)"/ } @lines), <<~'JSON');
+		{"op":"row","schema":"public","table":"t","new":{"id":1,"n":1.50,"ok":true,"body":"a\tb\\N\n\""}}
+		{"op":"row","schema":"public","table":"t","new":{"id":2,"n":"NaN","ok":null,"body":""}}
+		{"op":"update","schema":"public","table":"t","key":{"id":2},"new":{"id":3,"n":"NaN","ok":null,"body":""}}
+		{"op":"delete","schema":"public","table":"t","key":{"id":1}}
+		{"op":"truncate","tables":[{"schema":"public","table":"t"}],"restart_identity":false}
+		JSON
+	is($lines[-1],
+		'{"op":"sequence","schema":"public","sequence":"t_id_seq","last_value":2,"is_called":true}');
+	like(walferry('print-trail', '--trail', $s->tempdir)->{stderr}, qr/there is no trail in/);
+	$s->finish;
+};
+
+subtest 'prune-trail' => sub {
+	my $s = $pair->scenario('prune');
+	my $late = $pair->scenario('late');
+	my $new = $pair->scenario('new');
+	my $trail = trail_of($s);
+	$s->source_sql('CREATE TABLE t (id serial PRIMARY KEY)');
+	capture($s);
+	apply($late, '--trail', $trail);
+	for (1 .. 3)
+	{
+		$s->source_sql('INSERT INTO t DEFAULT VALUES');
+		capture($s);
+	}
+	apply($s);
+
+	my $last = basename((segments($trail))[-1]);
+	my $position = $s->target_sql('SELECT position FROM walferry_state.replications');
+	is(walferry('prune-trail', '--trail', $trail, '--before', $position)->{exit}, 0);
+	is_deeply([ map { basename($_) } segments($trail) ], [$last], 'one segment is left');
+	$s->source_sql('INSERT INTO t DEFAULT VALUES');
+	capture($s);
+	apply($s);
+	$s->is_equal('capture and a target at that LSN go on');
+
+	my @apply = ('apply', '--trail', $trail, '--until', 'end');
+	$late->walferry_exits(\@apply, 1, qr/lacks the changes after/, 'a target behind it is refused');
+	$new->walferry_exits(\@apply, 1, qr/no whole copy to start from/, 'and so is a new one');
+	capture($s, '*.*');
+	$new->walferry_ok(\@apply, 'until capture adds a copy of everything');
+	is($new->target_sql('SELECT array_agg(id ORDER BY id) FROM t'), '{1,2,3,4}');
+	$_->finish for $s, $late, $new;
+};
+
+done_testing();

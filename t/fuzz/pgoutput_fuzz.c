@@ -1,0 +1,30 @@
+/*
+ * The pgoutput decoder on arbitrary messages, each after a byte with its length.
+ */
+#include "postgres_fe.h"
+
+#include "base/cursor.h"
+#include "stream/pgoutput.h"
+
+extern int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static Error error;
+	Cursor in = cursor_make((const char *) data, size);
+	Decoder *decoder = pgoutput_create(NULL, "fuzz", NULL, &error);
+	Batch *batch = batch_create();
+
+	while (in.left > 0)
+	{
+		size_t length = cursor_uint(&in, 1);
+		const char *message = cursor_bytes(&in, length);
+
+		if (message == NULL || !decoder->decode(decoder, message, length, batch, &error))
+			break;
+	}
+	batch_free(batch);
+	decoder->free(decoder);
+	return 0;
+}

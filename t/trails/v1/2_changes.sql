@@ -1,0 +1,10 @@
+UPDATE people SET mood = 'cross' WHERE id = 1;
+INSERT INTO people (name, bio) VALUES ('Cy', repeat('x', 300));
+UPDATE people SET id = 30 WHERE id = 3;
+UPDATE visits SET fee = 2 WHERE person = 2;
+DELETE FROM visits WHERE ctid = (SELECT min(ctid) FROM visits WHERE person = 1);
+TRUNCATE scraps;
+ALTER TABLE people ADD COLUMN active boolean DEFAULT true;
+CREATE TABLE notes (id int PRIMARY KEY, body text);
+INSERT INTO notes VALUES (1, 'new');
+ALTER TABLE visits ALTER fee TYPE integer USING fee * 100;

@@ -1,0 +1,2 @@
+INSERT INTO visits VALUES (30, 7);
+DELETE FROM notes;
