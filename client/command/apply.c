@@ -21,18 +21,19 @@
 #define NOTE_COPIED "trail.copied" /* the LSN of the last copy that has been dealt with */
 #define PAUSE_MS 100
 
-typedef struct Applier
+typedef struct TrailApply
 {
 	const Options *options;
 	Conn *target;
 	Trail trail;
 	Replication replication;
 	Lsn copied;
-} Applier;
+	bool ended; /* the trail has no more */
+} TrailApply;
 
 /* Whether to look again for what the error says is not there yet. */
 static bool
-wait_for(const Applier *self, bool *announced, Error *error)
+wait_for(const TrailApply *self, bool *announced, Error *error)
 {
 	if (!self->trail.follow)
 		return false;
@@ -44,7 +45,7 @@ wait_for(const Applier *self, bool *announced, Error *error)
 
 /* A target keeps to the trail that it began with. */
 static bool
-identify(Applier *self, Error *error)
+identify(TrailApply *self, Error *error)
 {
 	const char *name = self->options->name;
 	char *known = NULL;
@@ -79,7 +80,7 @@ identify(Applier *self, Error *error)
 }
 
 static bool
-note_copied(Applier *self, Lsn lsn, Error *error)
+note_copied(TrailApply *self, Lsn lsn, Error *error)
 {
 	self->copied = lsn;
 	return state_set_note(self->target, self->options->name, NOTE_COPIED, lsn_format(lsn).text,
@@ -88,35 +89,40 @@ note_copied(Applier *self, Lsn lsn, Error *error)
 
 /* The position is the copy's LSN, so foreign keys can be added at once. Safe to repeat. */
 static bool
-load_copy(Applier *self, StoredCopy *copy, Error *error)
+load_copy(TrailApply *self, StoredCopy *copy, Error *error)
 {
 	const Options *options = self->options;
-	CopyOptions copy_options = follow_copy_options(options, DECODER_UNSET, copy->ledger.follows_ddl);
+	CopyOptions copy_options =
+		follow_copy_options(options, DECODER_UNSET, copy->roster.follows_ddl);
 	RowSupplier rows = stored_copy_rows(copy);
-	Restore *restore =
-		restore_begin(self->target, &copy_options, &copy->manifest, stored_copy_schema, copy, error);
-	bool ok = restore != NULL && restore_tables(restore, &rows, error) && restore_end(restore, error);
+	Restore *restore = restore_begin(self->target, &copy_options, &copy->manifest,
+									 stored_copy_schema, copy, error);
+	bool ok =
+		restore != NULL && restore_tables(restore, &rows, error) && restore_end(restore, error);
 
 	restore_free(restore);
 	return ok && copy_finish(self->target, &copy_options, error) &&
-		   ddl_after_copy(self->target, options->name, error) && note_copied(self, copy->lsn, error);
+		   ddl_after_copy(self->target, options->name, error) &&
+		   note_copied(self, copy->lsn, error);
 }
 
 static bool
-find_first_copy(Applier *self, StoredCopy *copy, Error *error)
+find_first_copy(TrailApply *self, StoredCopy *copy, Error *error)
 {
 	bool announced = false;
 
 	for (;;)
 	{
-		CopyVerdict verdict = stored_copy_find(&self->trail, self->replication.position, copy, error);
+		CopyVerdict verdict =
+			stored_copy_find(&self->trail, self->replication.position, copy, error);
 
 		if (verdict != COPY_UNFINISHED)
 			return verdict == COPY_WHOLE;
 		stored_copy_free(copy);
 		error_set(error, "trail \"%s\" has no whole copy to start from", self->trail.folder);
-		error_hint(error, "Let capture and the pump finish it. If it was pruned, \"walferry capture "
-						  "'*.*'\" adds another, for targets that have not begun.");
+		error_hint(error,
+				   "Let capture and the pump finish it. If it was pruned, \"walferry capture "
+				   "'*.*'\" adds another, for targets that have not begun.");
 		if (!wait_for(self, &announced, error))
 			return false;
 	}
@@ -124,7 +130,7 @@ find_first_copy(Applier *self, StoredCopy *copy, Error *error)
 
 /* Until the copy has changed something of the user's, a failure leaves nothing behind. */
 static void
-withdraw(const Applier *self)
+withdraw(const TrailApply *self)
 {
 	const char *name = self->options->name;
 	Replication replication;
@@ -137,7 +143,7 @@ withdraw(const Applier *self)
 }
 
 static bool
-load_first_copy(Applier *self, Error *error)
+load_first_copy(TrailApply *self, Error *error)
 {
 	const Options *options = self->options;
 	StoredCopy copy = {0};
@@ -145,7 +151,7 @@ load_first_copy(Applier *self, Error *error)
 			  find_first_copy(self, &copy, error);
 
 	if (ok && !self->replication.exists)
-		ok = state_register(self->target, options->name, copy.ledger.system, DECODER_UNSET, error);
+		ok = state_register(self->target, options->name, copy.roster.system, DECODER_UNSET, error);
 	if (ok)
 	{
 		ok = state_set_note(self->target, options->name, NOTE_TRAIL,
@@ -158,16 +164,15 @@ load_first_copy(Applier *self, Error *error)
 	return ok;
 }
 
-/* *finished is false if the trail ends within the copy. */
 static bool
-load_later_copy(Applier *self, uint64 segment, bool *finished, Error *error)
+load_later_copy(TrailApply *self, uint64 segment, Error *error)
 {
 	const Options *options = self->options;
 	StoredCopy copy;
 	CopyVerdict verdict = stored_copy_open(&self->trail, segment, &copy, error);
 	bool ok = verdict != COPY_UNREADABLE;
 
-	*finished = verdict != COPY_UNFINISHED;
+	self->ended = verdict == COPY_UNFINISHED;
 	if (verdict == COPY_ABANDONED)
 		self->copied = copy.lsn;
 	if (verdict == COPY_WHOLE)
@@ -179,7 +184,7 @@ load_later_copy(Applier *self, uint64 segment, bool *finished, Error *error)
 
 /* Applies changes up to "until", the next copy (which *copy_ahead then names) or the end. */
 static bool
-apply_changes(Applier *self, Lsn until, uint64 *copy_ahead, bool *ended, Error *error)
+apply_changes(TrailApply *self, Lsn until, uint64 *copy_ahead, bool *reached, Error *error)
 {
 	const Options *options = self->options;
 	ChangeReader *reader =
@@ -190,17 +195,18 @@ apply_changes(Applier *self, Lsn until, uint64 *copy_ahead, bool *ended, Error *
 	if (reader == NULL)
 		return false;
 	follower = ddl_follower_create(options->name, &options->mapping);
-	result = apply_run(self->target, reader,
-					   &(ApplyOptions){.name = options->name,
-									   .mapping = &options->mapping,
-									   .batch_rows = options->batch_rows,
-									   .until = until,
-									   .handle_records =
-										   options->ddl == DDL_STOP ? NULL : ddl_handle_records,
-									   .context = follower},
-					   error);
-	*ended = result == APPLY_ENDED;
-	*copy_ahead = *ended ? trail_reader_copy_ahead(reader) : 0;
+	result = apply_run(
+		self->target, reader,
+		&(ApplyOptions){.name = options->name,
+						.mapping = &options->mapping,
+						.batch_rows = options->batch_rows,
+						.until = until,
+						.handle_records = options->ddl == DDL_STOP ? NULL : ddl_handle_records,
+						.context = follower},
+		error);
+	*reached |= result == APPLY_REACHED;
+	self->ended = result == APPLY_ENDED;
+	*copy_ahead = self->ended ? trail_reader_copy_ahead(reader) : 0;
 	ddl_follower_free(follower);
 	reader->free(reader);
 	return result != APPLY_FAILED &&
@@ -208,7 +214,7 @@ apply_changes(Applier *self, Lsn until, uint64 *copy_ahead, bool *ended, Error *
 }
 
 static bool
-set_sequences(const Applier *self, Error *error)
+set_sequences(const TrailApply *self, Error *error)
 {
 	Sequences sequences;
 	bool ok = sequence_block_find(&self->trail, self->replication.position, &sequences, error) &&
@@ -220,32 +226,27 @@ set_sequences(const Applier *self, Error *error)
 
 /* A table that waits for a copy keeps --until going as far as that copy. */
 static bool
-follow_trail(Applier *self, Error *error)
+follow_trail(TrailApply *self, Error *error)
 {
 	const Options *options = self->options;
 	Lsn until = options->until == UNTIL_LSN ? options->until_lsn : LSN_MAX;
-	bool more = true;
+	bool reached = self->replication.position >= until;
 	int waiting;
 
 	log_info("applying from %s", lsn_format(self->replication.position).text);
 	for (;;)
 	{
-		bool reached = self->replication.position >= until;
 		uint64 copy_ahead;
-		bool ended;
 
 		if (!selection_waiting(self->target, options->name, &waiting, error))
 			return false;
-		if (!more || (reached && waiting == 0))
+		if (self->ended || (reached && waiting == 0))
 			break;
 		if (waiting > 0 && self->trail.follow)
 			log_report(LEVEL_WARNING, error);
 
-		if (!apply_changes(self, reached ? LSN_MAX : until, &copy_ahead, &ended, error))
-			return false;
-		if (copy_ahead == 0)
-			more = !ended;
-		else if (!load_later_copy(self, copy_ahead, &more, error))
+		if (!apply_changes(self, reached ? LSN_MAX : until, &copy_ahead, &reached, error) ||
+			(copy_ahead != 0 && !load_later_copy(self, copy_ahead, error)))
 			return false;
 	}
 	if (waiting > 0 || !set_sequences(self, error))
@@ -255,7 +256,7 @@ follow_trail(Applier *self, Error *error)
 }
 
 static bool
-load_state(Applier *self, Error *error)
+load_state(TrailApply *self, Error *error)
 {
 	const char *name = self->options->name;
 	char *copied = NULL;
@@ -275,9 +276,9 @@ static bool
 attempt_apply(const Options *options, void *context pg_attribute_unused(), bool *established,
 			  Error *error)
 {
-	Applier self = {.options = options,
-					.trail = {.folder = options->trail, .follow = options->until != UNTIL_END},
-					.target = conn_open(options->target, CONN_TARGET | CONN_WRITER, error)};
+	TrailApply self = {.options = options,
+					   .trail = {.folder = options->trail, .follow = options->until != UNTIL_END},
+					   .target = conn_open(options->target, CONN_TARGET | CONN_WRITER, error)};
 	bool ok;
 
 	if (self.target == NULL)

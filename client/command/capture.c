@@ -29,7 +29,7 @@
 typedef struct Capture
 {
 	Lsn until;		/* LSN_NONE until "now" has been looked up */
-	bool requested; /* the TABLE arguments are in the ledger */
+	bool requested; /* the TABLE arguments are in the roster */
 	bool writing;	/* the trail was found to fit its slot */
 } Capture;
 
@@ -58,28 +58,28 @@ lock_trail(const Options *options, int *fd, Error *error)
 }
 
 static bool
-load_ledger(Recorder *recorder, const Options *options, Error *error)
+load_roster(Recorder *recorder, const Options *options, Error *error)
 {
-	const StringInfoData *text = writer_ledger(recorder->writer);
-	Ledger *ledger = &recorder->ledger;
-	bool started = writer_position(recorder->writer) != LSN_NONE;
+	const StringInfoData *text = appender_roster(recorder->appender);
+	Roster *roster = &recorder->roster;
+	bool started = appender_position(recorder->appender) != LSN_NONE;
 
-	if ((started || text->len > 0) && !ledger_read(text->data, text->len, ledger))
-		return error_set(error, "trail \"%s\" has no valid ledger", options->trail);
-	if ((started || ledger->owns_slot) && strcmp(ledger->name, options->name) != 0)
-		return error_set_code(error, EXIT_USAGE,
-							  "trail \"%s\" is captured with --name %s, not %s", options->trail,
-							  ledger->name, options->name);
-	if (started && options->decoder != DECODER_UNSET && options->decoder != ledger->decoder)
+	if ((started || text->len > 0) && !roster_read(text->data, text->len, roster))
+		return error_set(error, "trail \"%s\" has no valid roster", options->trail);
+	if ((started || roster->owns_slot) && strcmp(roster->name, options->name) != 0)
+		return error_set_code(error, EXIT_USAGE, "trail \"%s\" is captured with --name %s, not %s",
+							  options->trail, roster->name, options->name);
+	if (started && options->decoder != DECODER_UNSET && options->decoder != roster->decoder)
 		return error_set_code(error, EXIT_USAGE, "trail \"%s\" is captured with --decoder %s",
-							  options->trail, decoder_name(ledger->decoder));
-	if (started && options->ddl != DDL_UNSET && (options->ddl == DDL_REPLICATE) != ledger->follows_ddl)
+							  options->trail, decoder_name(roster->decoder));
+	if (started && options->ddl != DDL_UNSET &&
+		(options->ddl == DDL_REPLICATE) != roster->follows_ddl)
 		return error_set_code(error, EXIT_USAGE, "trail \"%s\" is captured with --ddl %s",
-							  options->trail, ledger->follows_ddl ? "replicate" : "stop");
+							  options->trail, roster->follows_ddl ? "replicate" : "stop");
 	if (!started && options->decoder != DECODER_UNSET)
-		ledger->decoder = options->decoder;
-	if (ledger->decoder == DECODER_UNSET)
-		ledger->decoder = DECODER_WALFERRY;
+		roster->decoder = options->decoder;
+	if (roster->decoder == DECODER_UNSET)
+		roster->decoder = DECODER_WALFERRY;
 	return true;
 }
 
@@ -91,24 +91,24 @@ sync_publications(Recorder *recorder, const Options *options, Error *error)
 	int count = 0;
 	bool ok;
 
-	if (recorder->ledger.decoder != DECODER_PGOUTPUT)
+	if (recorder->roster.decoder != DECODER_PGOUTPUT)
 		return true;
 	ok = publication_gaps(recorder->source, options->name, recorder->mapping, &gaps, &count, error);
 	for (int i = 0; i < count; i++)
-		ledger_want(&recorder->ledger, gaps[i]);
+		roster_want(&recorder->roster, gaps[i]);
 	pg_free(gaps);
-	return ok && record_ledger(recorder, error) && writer_sync(recorder->writer, error) &&
+	return ok && record_roster(recorder, error) && appender_sync(recorder->appender, error) &&
 		   publication_sync(recorder->source, options->name, recorder->mapping, false, error);
 }
 
-/* Takes the snapshot, unless it fails, and leaves nothing to close but the result. */
+/* The snapshot of a new slot of this name, or with NULL of a temporary one. */
 static Extract *
 open_snapshot(const Recorder *recorder, const Options *options, const char *slot, Error *error)
 {
 	Snapshot snapshot = {0};
 	Extract *extract = NULL;
 
-	if (slot_create(options->source, slot, recorder->ledger.decoder, &snapshot, error))
+	if (slot_create(options->source, slot, recorder->roster.decoder, &snapshot, error))
 		extract = extract_open(options->source, &snapshot, recorder->mapping, error);
 	snapshot_close(&snapshot);
 	return extract;
@@ -118,22 +118,23 @@ open_snapshot(const Recorder *recorder, const Options *options, const char *slot
 static bool
 claim_slot(Recorder *recorder, const Options *options, Error *error)
 {
-	Ledger *ledger = &recorder->ledger;
+	Roster *roster = &recorder->roster;
 	SlotInfo slot;
 
 	if (!slot_inspect(recorder->source, options->name, &slot, error))
 		return false;
-	if (slot.exists && !(ledger->owns_slot && slot.ours && strcmp(slot.system, ledger->system) == 0))
+	if (slot.exists &&
+		!(roster->owns_slot && slot.ours && strcmp(slot.system, roster->system) == 0))
 	{
 		error_set(error, "slot \"%s\" exists, and does not belong to trail \"%s\"", options->name,
 				  options->trail);
 		return error_hint(error, "Choose another --name, or remove the slot with \"walferry drop\" "
 								 "if nothing needs it.");
 	}
-	strlcpy(ledger->name, options->name, sizeof(ledger->name));
-	strlcpy(ledger->system, slot.system, sizeof(ledger->system));
-	ledger->owns_slot = true;
-	return record_ledger(recorder, error) && writer_sync(recorder->writer, error);
+	strlcpy(roster->name, options->name, sizeof(roster->name));
+	strlcpy(roster->system, slot.system, sizeof(roster->system));
+	roster->owns_slot = true;
+	return record_roster(recorder, error) && appender_sync(recorder->appender, error);
 }
 
 /* A slot without a copy is of no use, and would hold the source's WAL. */
@@ -142,38 +143,39 @@ abandon_slot(const Options *options)
 {
 	Error error = {0};
 	Conn *source = conn_open(options->source, CONN_SOURCE | CONN_CLEANUP, &error);
-	Recorder recorder = {.writer = writer_open(options->trail, PG_INT64_MAX, &error)};
-	bool ok = source != NULL && recorder.writer != NULL && load_ledger(&recorder, options, &error);
+	Recorder recorder = {.appender = appender_open(options->trail, PG_INT64_MAX, &error)};
+	bool ok =
+		source != NULL && recorder.appender != NULL && load_roster(&recorder, options, &error);
 
-	if (ok && writer_position(recorder.writer) == LSN_NONE && recorder.ledger.owns_slot)
+	if (ok && appender_position(recorder.appender) == LSN_NONE && recorder.roster.owns_slot)
 	{
-		recorder.ledger.owns_slot = false;
+		recorder.roster.owns_slot = false;
 		ok = slot_drop(source, options->name, &error) &&
 			 publication_drop(source, options->name, &error) &&
-			 ddl_remove(source, options->name, &error) && record_ledger(&recorder, &error) &&
-			 writer_sync(recorder.writer, &error);
+			 ddl_remove(source, options->name, &error) && record_roster(&recorder, &error) &&
+			 appender_sync(recorder.appender, &error);
 	}
 	if (!ok)
 		log_warning("could not clean up after the first copy, so use \"walferry drop\": %s",
 					error.message);
-	ledger_free(&recorder.ledger);
-	writer_free(recorder.writer);
+	roster_free(&recorder.roster);
+	appender_free(recorder.appender);
 	conn_close(source);
 }
 
 static bool
 copy_first(Recorder *recorder, const Options *options, Error *error)
 {
-	Ledger *ledger = &recorder->ledger;
+	Roster *roster = &recorder->roster;
 	Extract *extract = NULL;
 	bool ok;
 
-	ledger->follows_ddl = false;
+	roster->follows_ddl = false;
 	ok = slot_drop(recorder->source, options->name, error) &&
 		 (options->ddl == DDL_STOP ||
 		  ddl_prepare(recorder->source, options->name, options->ddl == DDL_REPLICATE,
-					  &ledger->follows_ddl, error)) &&
-		 sync_publications(recorder, options, error) && record_ledger(recorder, error) &&
+					  &roster->follows_ddl, error)) &&
+		 sync_publications(recorder, options, error) && record_roster(recorder, error) &&
 		 (extract = open_snapshot(recorder, options, options->name, error)) != NULL &&
 		 record_copy(recorder, extract, options->pg_dump, error);
 	extract_close(extract);
@@ -183,8 +185,8 @@ copy_first(Recorder *recorder, const Options *options, Error *error)
 static bool
 stream(Recorder *recorder, const Options *options, Lsn until, bool exact, Error *error)
 {
-	ChangeReader *reader = follow_open_reader(options, recorder->ledger.decoder,
-											  writer_position(recorder->writer), error);
+	ChangeReader *reader = follow_open_reader(options, recorder->roster.decoder,
+											  appender_position(recorder->appender), error);
 	bool ok = reader != NULL && record_changes(recorder, reader, until, exact, error);
 
 	if (reader != NULL)
@@ -197,12 +199,12 @@ static bool
 copy_again(Recorder *recorder, const Options *options, Error *error)
 {
 	Extract *extract = NULL;
-	bool ok = sync_publications(recorder, options, error) &&
-			  (extract = open_snapshot(recorder, options, NULL, error)) != NULL &&
-			  stream(recorder, options, extract_manifest(extract)->lsn, true, error) &&
-			  (!ledger_wants_any(&recorder->ledger) ||
-			   (record_seal(recorder, error) &&
-				record_copy(recorder, extract, options->pg_dump, error)));
+	bool ok =
+		sync_publications(recorder, options, error) &&
+		(extract = open_snapshot(recorder, options, NULL, error)) != NULL &&
+		stream(recorder, options, extract_manifest(extract)->lsn, true, error) &&
+		(!roster_wants_any(&recorder->roster) ||
+		 (record_seal(recorder, error) && record_copy(recorder, extract, options->pg_dump, error)));
 
 	extract_close(extract);
 	return ok;
@@ -215,7 +217,7 @@ holds_rows(const ListedTable *table)
 }
 
 static bool
-request_copies(Ledger *ledger, const Listing *listing, const NameList *patterns, Error *error)
+request_copies(Roster *roster, const Listing *listing, const NameList *patterns, Error *error)
 {
 	for (int p = 0; p < patterns->count; p++)
 	{
@@ -223,9 +225,10 @@ request_copies(Ledger *ledger, const Listing *listing, const NameList *patterns,
 		bool found = false;
 
 		for (int i = 0; i < listing->count; i++)
-			if (holds_rows(&listing->tables[i]) && mapping_includes(&named, listing->tables[i].lineage))
+			if (holds_rows(&listing->tables[i]) &&
+				mapping_includes(&named, listing->tables[i].lineage))
 			{
-				ledger_want(ledger, listing->tables[i].oid);
+				roster_want(roster, listing->tables[i].oid);
 				found = true;
 			}
 		if (!found)
@@ -235,26 +238,27 @@ request_copies(Ledger *ledger, const Listing *listing, const NameList *patterns,
 	return true;
 }
 
-/* Brings the ledger in line with the config and the TABLE arguments. */
+/* Brings the roster in line with the config and the TABLE arguments. */
 static bool
 survey_tables(Recorder *recorder, const Options *options, Capture *capture, Error *error)
 {
-	Ledger *ledger = &recorder->ledger;
+	Roster *roster = &recorder->roster;
 	Listing listing = {0};
 	bool ok = listing_load(recorder->source, recorder->mapping, &listing, error);
 
 	for (int i = 0; ok && i < listing.count; i++)
 	{
 		const ListedTable *table = &listing.tables[i];
-		Coverage coverage = ledger_get(ledger, table->oid);
+		Coverage coverage = roster_get(roster, table->oid);
 
 		if (holds_rows(table) && coverage != COVERAGE_WHOLE)
-			ledger_want(ledger, table->oid);
+			roster_want(roster, table->oid);
 		else if (!table->included && coverage == COVERAGE_WHOLE)
-			ledger_set(ledger, table->oid, COVERAGE_LAPSED);
+			roster_set(roster, table->oid, COVERAGE_LAPSED);
 	}
-	ok = ok && (capture->requested || request_copies(ledger, &listing, &options->arguments, error)) &&
-		 record_ledger(recorder, error) && writer_sync(recorder->writer, error);
+	ok = ok &&
+		 (capture->requested || request_copies(roster, &listing, &options->arguments, error)) &&
+		 record_roster(recorder, error) && appender_sync(recorder->appender, error);
 	capture->requested |= ok;
 	listing_free(&listing);
 	return ok;
@@ -263,11 +267,11 @@ survey_tables(Recorder *recorder, const Options *options, Capture *capture, Erro
 static bool
 start_trail(Recorder *recorder, const Options *options, Capture *capture, Error *error)
 {
-	Options checked = *options;
+	Replication replication = {.exists = recorder->roster.owns_slot,
+							   .decoder = recorder->roster.decoder};
 
-	checked.decoder = recorder->ledger.decoder;
 	capture->requested = true;
-	if (!preflight_run(recorder->source, NULL, &checked, &(Replication){.exists = recorder->ledger.owns_slot, .decoder = checked.decoder}, error) ||
+	if (!preflight_run(recorder->source, NULL, options, &replication, error) ||
 		!claim_slot(recorder, options, error))
 		return false;
 	capture->writing = true;
@@ -278,20 +282,21 @@ static bool
 resume_trail(Recorder *recorder, const Options *options, Capture *capture, Error *error)
 {
 	Replication replication = {.exists = true,
-							   .decoder = recorder->ledger.decoder,
+							   .decoder = recorder->roster.decoder,
 							   .phase = PHASE_STREAM,
-							   .position = writer_position(recorder->writer)};
+							   .position = appender_position(recorder->appender)};
 
 	/* Before anything is cut off: if the slot is ahead, what looks like a torn tail is damage. */
-	if (!slot_validate(recorder->source, options->name, recorder->ledger.system, replication.position,
-					   error))
-		return error->retry ? false
-							: error_hint(error,
-										 "If the end of trail \"%s\" was lost, restore it. Otherwise "
-										 "run \"walferry drop\", and capture into an empty folder.",
-										 options->trail);
+	if (!slot_validate(recorder->source, options->name, recorder->roster.system,
+					   replication.position, error))
+		return error->retry
+				   ? false
+				   : error_hint(error,
+								"If the end of trail \"%s\" was lost, restore it. Otherwise "
+								"run \"walferry drop\", and capture into an empty folder.",
+								options->trail);
 	capture->writing = true;
-	strlcpy(replication.source_system, recorder->ledger.system, sizeof(replication.source_system));
+	strlcpy(replication.source_system, recorder->roster.system, sizeof(replication.source_system));
 	return sync_publications(recorder, options, error) &&
 		   preflight_run(recorder->source, NULL, options, &replication, error) &&
 		   survey_tables(recorder, options, capture, error);
@@ -300,26 +305,26 @@ resume_trail(Recorder *recorder, const Options *options, Capture *capture, Error
 static bool
 record_all(Recorder *recorder, const Options *options, Capture *capture, Error *error)
 {
-	bool ok = load_ledger(recorder, options, error) &&
-			  (writer_position(recorder->writer) == LSN_NONE
+	bool ok = load_roster(recorder, options, error) &&
+			  (appender_position(recorder->appender) == LSN_NONE
 				   ? start_trail(recorder, options, capture, error)
 				   : resume_trail(recorder, options, capture, error)) &&
 			  (capture->until != LSN_NONE || source_now(recorder->source, &capture->until, error));
 
 	if (ok)
-		log_info("capturing from %s", lsn_format(writer_position(recorder->writer)).text);
+		log_info("capturing from %s", lsn_format(appender_position(recorder->appender)).text);
 	while (ok)
 	{
-		if (ledger_wants_any(&recorder->ledger))
+		if (roster_wants_any(&recorder->roster))
 			ok = copy_again(recorder, options, error);
-		else if (writer_position(recorder->writer) < capture->until)
+		else if (appender_position(recorder->appender) < capture->until)
 			ok = stream(recorder, options, capture->until, false, error);
 		else
 			break;
 	}
 	if (!ok || !record_seal(recorder, error))
 		return false;
-	log_info("captured up to %s", lsn_format(writer_position(recorder->writer)).text);
+	log_info("captured up to %s", lsn_format(appender_position(recorder->appender)).text);
 	return true;
 }
 
@@ -337,13 +342,13 @@ attempt_capture(const Options *options, void *context, bool *established, Error 
 	if (recorder.source == NULL)
 		return false;
 	*established = true;
-	recorder.writer = writer_open(options->trail, recorder.segment_size, error);
-	ok = recorder.writer != NULL && record_all(&recorder, options, context, error);
+	recorder.appender = appender_open(options->trail, recorder.segment_size, error);
+	ok = recorder.appender != NULL && record_all(&recorder, options, context, error);
 	if (!ok && extract_outdated(error))
 		error->retry = true;
 
-	ledger_free(&recorder.ledger);
-	writer_free(recorder.writer);
+	roster_free(&recorder.roster);
+	appender_free(recorder.appender);
 	conn_close(recorder.source);
 	return ok;
 }
@@ -353,12 +358,12 @@ static void
 leave_trail(const Options *options)
 {
 	Error error = {0};
-	Writer *writer = writer_open(options->trail, PG_INT64_MAX, &error);
-	bool started = writer != NULL && writer_position(writer) != LSN_NONE;
+	Appender *appender = appender_open(options->trail, PG_INT64_MAX, &error);
+	bool started = appender != NULL && appender_position(appender) != LSN_NONE;
 
-	if (writer == NULL || (started && !writer_seal(writer, &error)))
+	if (appender == NULL || (started && !appender_seal(appender, &error)))
 		log_warning("the last segment stays open: %s", error.message);
-	writer_free(writer);
+	appender_free(appender);
 	if (!started)
 		abandon_slot(options);
 }
@@ -368,7 +373,7 @@ command_capture(const Options *options, Error *error)
 {
 	Options own = *options;
 	Capture capture = {.until = options->until == UNTIL_NEVER ? LSN_MAX
-								: options->until == UNTIL_LSN ? options->until_lsn
+								: options->until == UNTIL_LSN ? Max(options->until_lsn, 1)
 															  : LSN_NONE};
 	int lock;
 	bool ok;

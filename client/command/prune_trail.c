@@ -11,7 +11,7 @@
 
 /*
  * How many of the oldest segments can go: those before the last sealed one that starts before the
- * LSN, where a reader at that LSN starts. That also leaves capture the ledger.
+ * LSN, where a reader at that LSN starts. That also leaves capture the roster.
  */
 static bool
 count_prunable(const Trail *trail, const SegmentList *list, Lsn before, int *count, Error *error)

@@ -114,7 +114,10 @@ publication_watch(ChangeReader *reader, const char *conninfo, const char *name,
 	if (reader == NULL)
 		return NULL;
 	watch = pg_malloc(sizeof(Watch));
-	*watch = (Watch){.reader = {.read = watch_read, .confirm = watch_confirm, .free = watch_free, .wake = watch_wake},
+	*watch = (Watch){.reader = {.read = watch_read,
+								.confirm = watch_confirm,
+								.free = watch_free,
+								.wake = watch_wake},
 					 .inner = reader,
 					 .conninfo = pg_strdup(conninfo),
 					 .name = pg_strdup(name),

@@ -24,7 +24,8 @@ typedef enum RecordTag
 #define COLUMN_KEY 0x01
 #define COLUMN_GENERATED 0x02
 
-/* A value starts with its length plus 2, which makes absent 0 and null 1, in one byte or in five. */
+/* A value starts with its length plus 2, which makes absent 0 and null 1, in one byte or in five.
+ */
 #define LENGTH_BIAS (-VALUE_ABSENT)
 #define LENGTH_LONG 0xFF
 
@@ -326,8 +327,8 @@ decode_piece(ChangeDecoder *decoder, Batch *batch)
 		if (problem != NULL || in->overrun)
 			return problem != NULL ? problem : "a record is cut short";
 		/* The truncates of one command stay in one batch. */
-		if (tag == TAG_COMMIT || (left_at_start - in->left >= PIECE_BYTES &&
-								  tag != TAG_TRUNCATE && tag != TAG_RELATION && tag != TAG_TABLE))
+		if (tag == TAG_COMMIT || (left_at_start - in->left >= PIECE_BYTES && tag != TAG_TRUNCATE &&
+								  tag != TAG_RELATION && tag != TAG_TABLE))
 			break;
 	}
 	return NULL;

@@ -13,7 +13,7 @@
 typedef struct ChangeEncoder
 {
 	StringInfoData block;
-	Hash *described;   /* OID to Relation, with a reference */
+	Hash *described;		 /* OID to Relation, with a reference */
 	const Relation *current; /* that of the last change */
 } ChangeEncoder;
 

@@ -7,7 +7,7 @@
 
 #include "copy/manifest.h"
 #include "trail/changes.h"
-#include "trail/ledger.h"
+#include "trail/roster.h"
 #include "trail/print.h"
 #include "trail/print_change.h"
 #include "trail/sequence_block.h"
@@ -53,7 +53,8 @@ print_changes(Printer *self)
 	if (problem == NULL && self->scan.position > self->printed)
 	{
 		self->printed = self->scan.position;
-		fprintf(self->out, "{\"op\":\"position\",\"lsn\":\"%s\"}\n", lsn_format(self->printed).text);
+		fprintf(self->out, "{\"op\":\"position\",\"lsn\":\"%s\"}\n",
+				lsn_format(self->printed).text);
 	}
 	return problem;
 }
@@ -181,7 +182,7 @@ print_block(Printer *self, Error *error)
 	const StringInfoData *contents = &self->scan.contents;
 	Cursor in = cursor_make(contents->data, contents->len);
 	const char *problem = NULL;
-	Ledger ledger;
+	Roster roster;
 
 	switch (self->scan.frame.kind)
 	{
@@ -191,10 +192,10 @@ print_block(Printer *self, Error *error)
 		case BLOCK_SEQUENCES:
 			problem = print_sequences(self);
 			break;
-		case BLOCK_LEDGER:
-			if (!ledger_read(contents->data, contents->len, &ledger))
-				problem = "the ledger is invalid";
-			ledger_free(&ledger);
+		case BLOCK_ROSTER:
+			if (!roster_read(contents->data, contents->len, &roster))
+				problem = "the roster is invalid";
+			roster_free(&roster);
 			break;
 		case BLOCK_MANIFEST:
 			manifest_free(&self->manifest);

@@ -23,9 +23,9 @@ typedef struct Recording
 {
 	Recorder *recorder;
 	ChangeEncoder encoder;
-	Lsn limit; /* later transactions are not taken */
-	Lsn seen;  /* every commit up to here is in the trail or in the encoder */
-	bool open; /* within a source transaction */
+	Lsn limit;	/* later transactions are not taken */
+	Lsn seen;	/* every commit up to here is in the trail or in the encoder */
+	bool open;	/* within a source transaction */
 	bool begun; /* which has a change that is kept */
 	bool after_truncate;
 	bool sequences_due; /* there were changes since they were last read */
@@ -42,10 +42,10 @@ flush_block(Recording *self, Error *error)
 	Recorder *recorder = self->recorder;
 	const StringInfoData *block = &self->encoder.block;
 
-	/* The ledger first: a crash must not keep a record and lose the copy that it calls for. */
-	if ((recorder->ledger.changed && !record_ledger(recorder, error)) ||
-		!writer_append(recorder->writer, BLOCK_CHANGES, block->data, block->len,
-					   self->begun ? WITHIN_TRANSACTION : self->seen, error))
+	/* The roster first: a crash must not keep a record and lose the copy that it calls for. */
+	if ((recorder->roster.changed && !record_roster(recorder, error)) ||
+		!appender_add(recorder->appender, BLOCK_CHANGES, block->data, block->len,
+					  self->begun ? WITHIN_TRANSACTION : self->seen, error))
 		return false;
 	encoder_reset(&self->encoder);
 	self->last_flush = clock_steady();
@@ -55,7 +55,7 @@ flush_block(Recording *self, Error *error)
 static bool
 judge_record(Recording *self, const Change *change, bool *kept, Error *error)
 {
-	Ledger *ledger = &self->recorder->ledger;
+	Roster *roster = &self->recorder->roster;
 	DdlNews news;
 
 	if (!ddl_inspect_record(self->recorder->mapping, change, &news, error))
@@ -65,10 +65,10 @@ judge_record(Recording *self, const Change *change, bool *kept, Error *error)
 	if (!news.taken || news.table == InvalidOid)
 		return true;
 	/* A publication takes in a new table only later. */
-	if (news.needs_copy || (news.created && ledger->decoder == DECODER_PGOUTPUT))
-		ledger_want(ledger, news.table);
+	if (news.needs_copy || (news.created && roster->decoder == DECODER_PGOUTPUT))
+		roster_want(roster, news.table);
 	else if (news.created)
-		ledger_set(ledger, news.table, COVERAGE_WHOLE);
+		roster_set(roster, news.table, COVERAGE_WHOLE);
 	return true;
 }
 
@@ -77,25 +77,25 @@ static bool
 judge_change(Recording *self, const Change *change, bool *kept, Error *error)
 {
 	const Relation *relation = change->relation;
-	Ledger *ledger = &self->recorder->ledger;
+	Roster *roster = &self->recorder->roster;
 
 	if (relation != self->judged && mapping_schema_reserved(relation->table.schema))
 	{
 		*kept = false;
-		return !ledger->follows_ddl || change->op != CHANGE_INSERT ||
+		return !roster->follows_ddl || change->op != CHANGE_INSERT ||
 			   strcmp(relation->table.schema, EXTENSION_SCHEMA) != 0 ||
 			   strcmp(relation->table.name, "ddl_records") != 0 ||
 			   judge_record(self, change, kept, error);
 	}
 	if (relation != self->judged)
 	{
-		Coverage coverage = ledger_get(ledger, relation->oid);
+		Coverage coverage = roster_get(roster, relation->oid);
 
 		if (coverage == COVERAGE_UNKNOWN)
-			ledger_want(ledger, relation->oid);
+			roster_want(roster, relation->oid);
 		self->judged = relation;
-		self->judged_kept = coverage == COVERAGE_WHOLE || coverage == COVERAGE_AGAIN ||
-							coverage == COVERAGE_LAPSED;
+		self->judged_kept =
+			coverage == COVERAGE_WHOLE || coverage == COVERAGE_AGAIN || coverage == COVERAGE_LAPSED;
 		self->judged_stats = stats_table(relation->table);
 	}
 	*kept = self->judged_kept;
@@ -131,8 +131,8 @@ static bool
 keep_house(Recording *self, Error *error)
 {
 	Recorder *recorder = self->recorder;
-	bool seal =
-		writer_full(recorder->writer) || writer_age(recorder->writer) >= recorder->segment_age;
+	bool seal = appender_full(recorder->appender) ||
+				appender_age(recorder->appender) >= recorder->segment_age;
 
 	if (!seal && !(self->sequences_due && clock_steady() - self->last_sequences >= SEQUENCES_PAUSE))
 		return true;
@@ -205,17 +205,17 @@ record_step(Recording *self, Feed *feed, Lsn until, bool exact, bool *done, Erro
 
 	if (!self->open)
 	{
-		*done = self->seen >= until || (!exact && ledger_wants_any(&recorder->ledger));
-		if (self->seen > writer_position(recorder->writer) &&
+		*done = self->seen >= until || (!exact && roster_wants_any(&recorder->roster));
+		if (self->seen > appender_position(recorder->appender) &&
 			(*done || start - self->last_flush >= IDLE_POSITION_PAUSE) && !flush_block(self, error))
 			return false;
 		if (!keep_house(self, error))
 			return false;
 	}
-	if (!writer_sync(recorder->writer, error))
+	if (!appender_sync(recorder->appender, error))
 		return false;
-	feed_confirm(feed, writer_position(recorder->writer));
-	stats.position = (int64) writer_position(recorder->writer);
+	feed_confirm(feed, appender_position(recorder->appender));
+	stats.position = (int64) appender_position(recorder->appender);
 	if (status == READ_MORE && batch->change_count > 0)
 		stats_count_batch(clock_steady() - start);
 	return true;
@@ -226,7 +226,7 @@ record_changes(Recorder *recorder, ChangeReader *reader, Lsn until, bool exact, 
 {
 	Recording self = {.recorder = recorder,
 					  .limit = exact ? until : LSN_MAX,
-					  .seen = writer_position(recorder->writer),
+					  .seen = appender_position(recorder->appender),
 					  .last_sequences = clock_steady()};
 	Feed *feed = feed_start(reader, FEED_DEFAULT_ROWS);
 	bool done = false;

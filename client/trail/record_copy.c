@@ -12,12 +12,12 @@
 static bool
 append(Recorder *recorder, BlockKind kind, const char *data, size_t length, Error *error)
 {
-	Writer *writer = recorder->writer;
+	Appender *appender = recorder->appender;
 
 	if (length > BLOCK_MAX_SIZE)
 		return error_set(error, "a row or the schema is too large for a trail");
-	return (!writer_full(writer) || writer_seal(writer, error)) &&
-		   writer_append(writer, kind, data, (int) length, writer_position(writer), error);
+	return (!appender_full(appender) || appender_seal(appender, error)) &&
+		   appender_add(appender, kind, data, (int) length, appender_position(appender), error);
 }
 
 static bool
@@ -58,45 +58,45 @@ append_tables(Recorder *recorder, Extract *extract, Error *error)
 
 /* Tables that have gone are forgotten here, where the stream has nothing more of them. */
 static void
-settle_ledger(Ledger *ledger, const Manifest *manifest)
+settle_roster(Roster *roster, const Manifest *manifest)
 {
-	Ledger before = *ledger;
+	Roster before = *roster;
 
-	ledger->entries = NULL;
-	ledger->count = ledger->capacity = 0;
+	roster->entries = NULL;
+	roster->count = roster->capacity = 0;
 	for (int i = 0; i < before.count; i++)
 		if (before.entries[i].coverage == COVERAGE_NONE ||
-			ledger_wants(&before, before.entries[i].oid))
-			ledger_set(ledger, before.entries[i].oid, COVERAGE_NONE);
+			roster_wants(&before, before.entries[i].oid))
+			roster_set(roster, before.entries[i].oid, COVERAGE_NONE);
 	for (int i = 0; i < manifest->count; i++)
 	{
 		const ManifestTable *table = &manifest->tables[i];
-		Coverage coverage = ledger_get(&before, table->oid);
+		Coverage coverage = roster_get(&before, table->oid);
 
 		if (table->offered)
-			ledger_set(ledger, table->oid, COVERAGE_WHOLE);
+			roster_set(roster, table->oid, COVERAGE_WHOLE);
 		else if (coverage == COVERAGE_WHOLE || coverage == COVERAGE_LAPSED)
-			ledger_set(ledger, table->oid, coverage);
+			roster_set(roster, table->oid, coverage);
 	}
-	ledger_free(&before);
+	roster_free(&before);
 }
 
-/* The end, the ledger that says so and the position count together or not at all. */
+/* The end, the roster that says so and the position count together or not at all. */
 static bool
 append_end(Recorder *recorder, const Manifest *manifest, Error *error)
 {
-	settle_ledger(&recorder->ledger, manifest);
+	settle_roster(&recorder->roster, manifest);
 	return record_sequences(recorder, error) &&
-		   writer_append(recorder->writer, BLOCK_COPY_END, "", 0, WITHIN_TRANSACTION, error) &&
-		   record_ledger(recorder, error) &&
-		   writer_append(recorder->writer, BLOCK_CHANGES, "", 0, manifest->lsn, error) &&
-		   writer_set_copy(recorder->writer, LSN_NONE, error);
+		   appender_add(recorder->appender, BLOCK_COPY_END, "", 0, WITHIN_TRANSACTION, error) &&
+		   record_roster(recorder, error) &&
+		   appender_add(recorder->appender, BLOCK_CHANGES, "", 0, manifest->lsn, error) &&
+		   appender_set_copy(recorder->appender, LSN_NONE, error);
 }
 
 static bool
-is_wanted(void *ledger, Oid oid)
+is_wanted(void *roster, Oid oid)
 {
-	return ledger_wants(ledger, oid);
+	return roster_wants(roster, oid);
 }
 
 static void
@@ -121,7 +121,7 @@ announce(const Manifest *manifest)
 bool
 record_copy(Recorder *recorder, Extract *extract, const char *pg_dump, Error *error)
 {
-	bool first = writer_position(recorder->writer) == LSN_NONE;
+	bool first = appender_position(recorder->appender) == LSN_NONE;
 	const Manifest *manifest = extract_manifest(extract);
 	char *description = NULL;
 	StringInfoData dump;
@@ -129,17 +129,18 @@ record_copy(Recorder *recorder, Extract *extract, const char *pg_dump, Error *er
 
 	initStringInfo(&dump);
 	stats.copying = true;
-	ok = extract_lock(extract, first ? NULL : is_wanted, &recorder->ledger, error) &&
+	ok = extract_lock(extract, first ? NULL : is_wanted, &recorder->roster, error) &&
 		 extract_dump(extract, pg_dump, &dump, error);
 	if (ok)
 	{
 		announce(manifest);
 		description = manifest_write(manifest);
-		ok = writer_set_copy(recorder->writer, manifest->lsn, error) &&
-			 writer_append(recorder->writer, BLOCK_MANIFEST, description, (int) strlen(description),
-						   writer_position(recorder->writer), error) &&
-			 append(recorder, BLOCK_SCHEMA, dump.data, dump.len, error) &&
-			 append_tables(recorder, extract, error) && append_end(recorder, manifest, error);
+		ok =
+			appender_set_copy(recorder->appender, manifest->lsn, error) &&
+			appender_add(recorder->appender, BLOCK_MANIFEST, description, (int) strlen(description),
+						 appender_position(recorder->appender), error) &&
+			append(recorder, BLOCK_SCHEMA, dump.data, dump.len, error) &&
+			append_tables(recorder, extract, error) && append_end(recorder, manifest, error);
 	}
 	stats.copying = false;
 	pg_free(description);

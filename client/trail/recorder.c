@@ -7,10 +7,10 @@
 #include "trail/sequence_block.h"
 
 bool
-record_ledger(Recorder *recorder, Error *error)
+record_roster(Recorder *recorder, Error *error)
 {
-	char *text = ledger_write(&recorder->ledger);
-	bool ok = text != NULL ? writer_set_ledger(recorder->writer, text, error)
+	char *text = roster_write(&recorder->roster);
+	bool ok = text != NULL ? appender_set_roster(recorder->appender, text, error)
 						   : error_set(error, "out of memory");
 
 	free(text);
@@ -27,8 +27,8 @@ record_sequences(Recorder *recorder, Error *error)
 	initStringInfo(&block);
 	if (ok)
 		sequence_block_encode(&block, &sequences);
-	ok = ok && writer_append(recorder->writer, BLOCK_SEQUENCES, block.data, block.len,
-							 writer_position(recorder->writer), error);
+	ok = ok && appender_add(recorder->appender, BLOCK_SEQUENCES, block.data, block.len,
+							appender_position(recorder->appender), error);
 	pfree(block.data);
 	sequences_free(&sequences);
 	return ok;
@@ -37,5 +37,5 @@ record_sequences(Recorder *recorder, Error *error)
 bool
 record_seal(Recorder *recorder, Error *error)
 {
-	return record_sequences(recorder, error) && writer_seal(recorder->writer, error);
+	return record_sequences(recorder, error) && appender_seal(recorder->appender, error);
 }

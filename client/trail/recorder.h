@@ -7,22 +7,22 @@
 #include "base/conn.h"
 #include "copy/extract.h"
 #include "stream/reader.h"
-#include "trail/ledger.h"
-#include "trail/writer.h"
+#include "trail/roster.h"
+#include "trail/appender.h"
 
 /* The caller fills it in, and owns the parts. */
 typedef struct Recorder
 {
-	Writer *writer;
-	Ledger ledger;
+	Appender *appender;
+	Roster roster;
 	Conn *source;
 	const Mapping *mapping;
 	int64 segment_size;
 	int64 segment_age; /* microseconds */
 } Recorder;
 
-/* Appends the ledger if it differs from the last one. */
-extern bool record_ledger(Recorder *recorder, Error *error);
+/* Appends the roster if it differs from the last one. */
+extern bool record_roster(Recorder *recorder, Error *error);
 /* Appends the sequences' values as they are now. At a boundary. */
 extern bool record_sequences(Recorder *recorder, Error *error);
 /* Appends the sequences, and seals the segment. */

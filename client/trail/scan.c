@@ -150,7 +150,8 @@ describe_lack(const Scan *scan, bool later, Error *error)
 			  scan->segment.exists ? "incomplete" : "missing");
 	if (later)
 		error_detail(error, "Later segments are there.");
-	error_hint(error, "Let the pump deliver it, or restore it. Nothing after it can be used before.");
+	error_hint(error,
+			   "Let the pump deliver it, or restore it. Nothing after it can be used before.");
 }
 
 /* Decides what it means that there is nothing to read, if "later" segments exist or not. */
@@ -248,7 +249,8 @@ trail_identify(Trail *trail, uint64 *oldest, Error *error)
 {
 	SegmentList list;
 	Segment segment = {0};
-	SegmentStatus status = folder_list(trail->folder, &list, error) ? SEGMENT_SHORT : SEGMENT_FAILED;
+	SegmentStatus status =
+		folder_list(trail->folder, &list, error) ? SEGMENT_SHORT : SEGMENT_FAILED;
 
 	for (int i = 0; status == SEGMENT_SHORT && i < list.count; i++)
 		status = segment_open(&segment, trail->folder, list.numbers[i], NULL, error);

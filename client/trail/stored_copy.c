@@ -11,7 +11,7 @@
 void
 stored_copy_free(StoredCopy *copy)
 {
-	ledger_free(&copy->ledger);
+	roster_free(&copy->roster);
 	manifest_free(&copy->manifest);
 	if (copy->tables != NULL)
 		hash_free(copy->tables, pg_free);
@@ -39,11 +39,11 @@ note_block(StoredCopy *copy, Scan *scan, Error *error)
 
 	switch (scan->frame.kind)
 	{
-		case BLOCK_LEDGER:
-			return copy->ledger.decoder != DECODER_UNSET ||
+		case BLOCK_ROSTER:
+			return copy->roster.decoder != DECODER_UNSET ||
 				   (scan_load(scan, error) &&
-					(ledger_read(contents->data, contents->len, &copy->ledger) ||
-					 scan_damaged(scan, "the ledger is invalid", error)));
+					(roster_read(contents->data, contents->len, &copy->roster) ||
+					 scan_damaged(scan, "the roster is invalid", error)));
 		case BLOCK_MANIFEST:
 			manifest_free(&copy->manifest);
 			return scan_load(scan, error) &&
@@ -77,7 +77,7 @@ survey(StoredCopy *copy, Scan *scan, Error *error)
 			return status == SCAN_END ? COPY_UNFINISHED : COPY_UNREADABLE;
 		else if (!note_block(copy, scan, error))
 			return COPY_UNREADABLE;
-		else if (scan->frame.kind == BLOCK_LEDGER)
+		else if (scan->frame.kind == BLOCK_ROSTER)
 			continue;
 		else if (copy->manifest.lsn != copy->lsn)
 			return COPY_ABANDONED;
@@ -144,7 +144,7 @@ stored_copy_find(const Trail *trail, Lsn lsn, StoredCopy *copy, Error *error)
 	return verdict == COPY_ABANDONED ? COPY_UNFINISHED : verdict;
 }
 
-/* Moves to the next block but a ledger. All of them were there when the copy was opened. */
+/* Moves to the next block but a roster. All of them were there when the copy was opened. */
 static bool
 next_block(Scan *scan, Error *error)
 {
@@ -152,7 +152,7 @@ next_block(Scan *scan, Error *error)
 
 	do
 		status = scan_wait(scan, error);
-	while (status == SCAN_SEGMENT || (status == SCAN_BLOCK && scan->frame.kind == BLOCK_LEDGER));
+	while (status == SCAN_SEGMENT || (status == SCAN_BLOCK && scan->frame.kind == BLOCK_ROSTER));
 	if (status == SCAN_END)
 		return error_set(error, "trail segment \"%s\" has gone", scan->segment.path);
 	return status == SCAN_BLOCK;

@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "copy/restore.h"
-#include "trail/ledger.h"
+#include "trail/roster.h"
 #include "trail/scan.h"
 
 typedef struct BlockAddress
@@ -19,7 +19,7 @@ typedef struct StoredCopy
 {
 	Trail trail;
 	Lsn lsn;
-	Ledger ledger;
+	Roster roster;
 	Manifest manifest;
 	BlockAddress schema;
 	Hash *tables; /* OID to BlockAddress */

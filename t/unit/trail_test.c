@@ -14,10 +14,10 @@
 #include "trail/changes.h"
 #include "trail/folder.h"
 #include "trail/reader.h"
-#include "trail/writer.h"
+#include "trail/appender.h"
 
 #define TRANSACTIONS 3
-#define COMMIT_END(number) ((Lsn) (number) * 100)
+#define COMMIT_END(number) ((Lsn) (number) *100)
 
 static char folder[MAXPGPATH];
 static Error error;
@@ -35,7 +35,7 @@ value_of(int number)
 
 /* In two blocks, so that there is a frame that ends within it. */
 static void
-append_transaction(Writer *writer, int number)
+append_transaction(Appender *appender, int number)
 {
 	Value row[] = {value_of(number), {NULL, VALUE_NULL}, {NULL, VALUE_ABSENT}};
 	ChangeEncoder encoder;
@@ -43,12 +43,12 @@ append_transaction(Writer *writer, int number)
 	encoder_begin(&encoder);
 	encode_begin(&encoder, &(Transaction){.xid = number, .lsn = COMMIT_END(number)});
 	encode_change(&encoder, &(Change){.op = CHANGE_UPDATE, .relation = table, .new_row = row});
-	assert_true(writer_append(writer, BLOCK_CHANGES, encoder.block.data, encoder.block.len,
-							  WITHIN_TRANSACTION, &error));
+	assert_true(appender_add(appender, BLOCK_CHANGES, encoder.block.data, encoder.block.len,
+							 WITHIN_TRANSACTION, &error));
 	encoder_reset(&encoder);
 	encode_commit(&encoder, COMMIT_END(number));
-	assert_true(writer_append(writer, BLOCK_CHANGES, encoder.block.data, encoder.block.len,
-							  COMMIT_END(number), &error));
+	assert_true(appender_add(appender, BLOCK_CHANGES, encoder.block.data, encoder.block.len,
+							 COMMIT_END(number), &error));
 	encoder_end(&encoder);
 }
 
@@ -56,15 +56,15 @@ append_transaction(Writer *writer, int number)
 static int
 complete_trail(bool seal)
 {
-	Writer *writer = writer_open(folder, PG_INT64_MAX, &error);
+	Appender *appender = appender_open(folder, PG_INT64_MAX, &error);
 	int had;
 
-	assert_non_null(writer);
-	had = (int) (writer_position(writer) / COMMIT_END(1));
+	assert_non_null(appender);
+	had = (int) (appender_position(appender) / COMMIT_END(1));
 	for (int number = had + 1; number <= TRANSACTIONS; number++)
-		append_transaction(writer, number);
-	assert_true(!seal || writer_seal(writer, &error));
-	writer_free(writer);
+		append_transaction(appender, number);
+	assert_true(!seal || appender_seal(appender, &error));
+	appender_free(appender);
 	return had;
 }
 

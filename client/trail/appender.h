@@ -4,48 +4,48 @@
  * Segments are sealed only at boundaries, so that a transaction never spans two. What a crash
  * leaves of one is then at the end of the open segment, where it can be cut off.
  */
-#ifndef TRAIL_WRITER_H
-#define TRAIL_WRITER_H
+#ifndef TRAIL_APPENDER_H
+#define TRAIL_APPENDER_H
 
 #include "base/error.h"
 #include "trail/format.h"
 
-typedef struct Writer Writer;
+typedef struct Appender Appender;
 
 /*
  * Finds the trail's last boundary, or makes up the identity of a new trail. It changes nothing: the
  * first write or sync cuts the trail back, and until then the caller can refuse it as it is.
- * After any failure a writer is of no use but to be freed.
+ * After any failure an appender is of no use but to be freed.
  */
-extern Writer *writer_open(const char *folder, int64 segment_size, Error *error);
-extern void writer_free(Writer *writer);
+extern Appender *appender_open(const char *folder, int64 segment_size, Error *error);
+extern void appender_free(Appender *appender);
 
 /* At the last boundary; LSN_NONE until a copy has ended. */
-extern Lsn writer_position(const Writer *writer);
+extern Lsn appender_position(const Appender *appender);
 /* How long the open segment has been so, in microseconds; -1 without one. */
-extern int64 writer_age(const Writer *writer);
+extern int64 appender_age(const Appender *appender);
 /* Whether the open segment has reached its size. */
-extern bool writer_full(const Writer *writer);
+extern bool appender_full(const Appender *appender);
 
 /*
  * Appends a block. If it ends between transactions, "position" is the trail's there, and otherwise
  * WITHIN_TRANSACTION.
  */
 #define WITHIN_TRANSACTION LSN_MAX
-extern bool writer_append(Writer *writer, BlockKind kind, const char *data, int length,
-						  Lsn position, Error *error);
+extern bool appender_add(Appender *appender, BlockKind kind, const char *data, int length,
+						 Lsn position, Error *error);
 
-/* The ledger starts every segment. Empty in a new trail. */
-extern const StringInfoData *writer_ledger(const Writer *writer);
+/* The roster starts every segment. Empty in a new trail. */
+extern const StringInfoData *appender_roster(const Appender *appender);
 /* Appends it if it differs. Within a transaction, it counts only together with that. */
-extern bool writer_set_ledger(Writer *writer, const char *ledger, Error *error);
+extern bool appender_set_roster(Appender *appender, const char *roster, Error *error);
 
 /* Seals the open segment. Those that follow are of the copy at this LSN; LSN_NONE: of changes. */
-extern bool writer_set_copy(Writer *writer, Lsn copy, Error *error);
+extern bool appender_set_copy(Appender *appender, Lsn copy, Error *error);
 
 /* Makes everything durable, with the folder's entries. */
-extern bool writer_sync(Writer *writer, Error *error);
+extern bool appender_sync(Appender *appender, Error *error);
 /* At a boundary. It syncs too, and does nothing without an open segment. */
-extern bool writer_seal(Writer *writer, Error *error);
+extern bool appender_seal(Appender *appender, Error *error);
 
 #endif

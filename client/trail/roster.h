@@ -2,14 +2,14 @@
  * What capture must remember, kept in the trail itself so that it is as durable as the changes:
  * where they come from, and of which tables the trail has all the rows.
  */
-#ifndef TRAIL_LEDGER_H
-#define TRAIL_LEDGER_H
+#ifndef TRAIL_ROSTER_H
+#define TRAIL_ROSTER_H
 
 #include "stream/decoder.h"
 
 typedef enum Coverage
 {
-	COVERAGE_UNKNOWN, /* it is not in the ledger */
+	COVERAGE_UNKNOWN, /* it is not in the roster */
 	COVERAGE_WHOLE,	  /* a copy or its creation, and every change since */
 	COVERAGE_AGAIN,	  /* it waits for another copy, and its changes go on */
 	COVERAGE_NEW,	  /* it waits for its first copy, and its changes are left out until then */
@@ -17,37 +17,37 @@ typedef enum Coverage
 	COVERAGE_NONE	  /* it cannot be copied, and its changes are left out */
 } Coverage;
 
-typedef struct LedgerEntry
+typedef struct RosterEntry
 {
 	Oid oid;
 	Coverage coverage;
-} LedgerEntry;
+} RosterEntry;
 
 /* A zeroed one is that of a new trail. */
-typedef struct Ledger
+typedef struct Roster
 {
 	char name[NAMEDATALEN];
 	char system[32];
 	DecoderKind decoder;
 	bool follows_ddl;
 	bool owns_slot; /* capture has made the slot of this name, or was about to */
-	bool changed;	/* by ledger_set, since ledger_write */
+	bool changed;	/* by roster_set, since roster_write */
 	int count;
 	int capacity;
-	LedgerEntry *entries; /* sorted by OID */
-} Ledger;
+	RosterEntry *entries; /* sorted by OID */
+} Roster;
 
 /* Takes any bytes. To be freed whatever the result. */
-extern bool ledger_read(const char *text, size_t length, Ledger *ledger);
+extern bool roster_read(const char *text, size_t length, Roster *roster);
 /* As JSON, for the caller to free. */
-extern char *ledger_write(Ledger *ledger);
-extern void ledger_free(Ledger *ledger);
+extern char *roster_write(Roster *roster);
+extern void roster_free(Roster *roster);
 
-extern Coverage ledger_get(const Ledger *ledger, Oid oid);
-extern void ledger_set(Ledger *ledger, Oid oid, Coverage coverage);
+extern Coverage roster_get(const Roster *roster, Oid oid);
+extern void roster_set(Roster *roster, Oid oid, Coverage coverage);
 /* Makes a table wait for a copy. */
-extern void ledger_want(Ledger *ledger, Oid oid);
-extern bool ledger_wants(const Ledger *ledger, Oid oid);
-extern bool ledger_wants_any(const Ledger *ledger);
+extern void roster_want(Roster *roster, Oid oid);
+extern bool roster_wants(const Roster *roster, Oid oid);
+extern bool roster_wants_any(const Roster *roster);
 
 #endif
