@@ -13,7 +13,7 @@
 #include "command/verbs.h"
 #include "schema/ddl.h"
 #include "trail/reader.h"
-#include "trail/selection.h"
+#include "trail/intake.h"
 #include "trail/sequence_block.h"
 #include "trail/stored_copy.h"
 
@@ -176,7 +176,7 @@ load_later_copy(TrailApply *self, uint64 segment, Error *error)
 	if (verdict == COPY_ABANDONED)
 		self->copied = copy.lsn;
 	if (verdict == COPY_WHOLE)
-		ok = selection_replace(self->target, options->name, &copy.manifest, error) &&
+		ok = intake_replace(self->target, options->name, &copy.manifest, error) &&
 			 load_copy(self, &copy, error);
 	stored_copy_free(&copy);
 	return ok;
@@ -238,7 +238,7 @@ follow_trail(TrailApply *self, Error *error)
 	{
 		uint64 copy_ahead;
 
-		if (!selection_waiting(self->target, options->name, &waiting, error))
+		if (!intake_waiting(self->target, options->name, &waiting, error))
 			return false;
 		if (self->ended || (reached && waiting == 0))
 			break;
@@ -287,7 +287,7 @@ attempt_apply(const Options *options, void *context pg_attribute_unused(), bool 
 	ok = retry_lock(self.target, options, error) && load_state(&self, error) &&
 		 identify(&self, error) &&
 		 (self.copied != LSN_NONE || (load_first_copy(&self, error) && load_state(&self, error))) &&
-		 selection_follow(self.target, options->name, &options->mapping, error) &&
+		 intake_follow(self.target, options->name, &options->mapping, error) &&
 		 follow_trail(&self, error);
 	conn_close(self.target);
 	return ok;

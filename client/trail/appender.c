@@ -133,8 +133,8 @@ recover(Appender *appender, Error *error)
 	}
 	if (ok && !adopted && list.count > 0 && list.numbers[list.count - 1] != 1)
 		ok = error_set(error, "trail \"%s\" has no readable segment", appender->folder);
-	if (ok && !adopted && !pg_strong_random(&appender->header.id, sizeof(TrailId)))
-		ok = error_set(error, "could not generate the identity of a trail");
+	if (ok && !adopted && getentropy(&appender->header.id, sizeof(TrailId)) != 0)
+		ok = error_set(error, "could not generate the identity of a trail: %m");
 	pg_free(list.numbers);
 	return ok;
 }

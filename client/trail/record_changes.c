@@ -55,20 +55,8 @@ flush_block(Recording *self, Error *error)
 static bool
 judge_record(Recording *self, const Change *change, bool *kept, Error *error)
 {
-	Roster *roster = &self->recorder->roster;
-	DdlNews news;
-
-	if (!ddl_inspect_record(self->recorder->mapping, change, &news, error))
-		return false;
-	*kept = news.taken;
-	self->judged = NULL;
-	if (!news.taken || news.table == InvalidOid)
-		return true;
-	/* A publication takes in a new table only later. */
-	if (news.needs_copy || (news.created && roster->decoder == DECODER_PGOUTPUT))
-		roster_want(roster, news.table);
-	else if (news.created)
-		roster_set(roster, news.table, COVERAGE_WHOLE);
+	(void) self, (void) change, (void) error;
+	*kept = true;
 	return true;
 }
 

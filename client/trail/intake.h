@@ -2,8 +2,8 @@
  * Which of a trail's tables a target has, and which it waits for. Unlike "run", apply cannot ask
  * for a copy: a table that needs one waits until the trail brings it.
  */
-#ifndef TRAIL_SELECTION_H
-#define TRAIL_SELECTION_H
+#ifndef TRAIL_INTAKE_H
+#define TRAIL_INTAKE_H
 
 #include "base/conn.h"
 #include "copy/manifest.h"
@@ -12,13 +12,12 @@
  * Follows a change of the config: tables that it no longer takes are left alone from now on, and
  * those that it newly takes wait for a copy.
  */
-extern bool selection_follow(Conn *target, const char *name, const Mapping *mapping, Error *error);
+extern bool intake_follow(Conn *target, const char *name, const Mapping *mapping, Error *error);
 
 /* Has the copy replace the tables that it offers, unless they are from it already. */
-extern bool selection_replace(Conn *target, const char *name, const Manifest *manifest,
-							  Error *error);
+extern bool intake_replace(Conn *target, const char *name, const Manifest *manifest, Error *error);
 
 /* Counts the tables that wait. If there are any, the error names them, though it succeeds. */
-extern bool selection_waiting(Conn *target, const char *name, int *count, Error *error);
+extern bool intake_waiting(Conn *target, const char *name, int *count, Error *error);
 
 #endif

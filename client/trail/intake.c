@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "state/state.h"
 #include "state/tables.h"
-#include "trail/selection.h"
+#include "trail/intake.h"
 
 /* The patterns of the last start. They tell what the config left out from what the trail lacks. */
 #define NOTE_PATTERNS "trail.patterns"
@@ -59,7 +59,7 @@ follow_patterns(Conn *target, const char *name, const Mapping *mapping, const ch
 }
 
 bool
-selection_follow(Conn *target, const char *name, const Mapping *mapping, Error *error)
+intake_follow(Conn *target, const char *name, const Mapping *mapping, Error *error)
 {
 	json_t *patterns =
 		json_pack("[o, o]", names_to_json(&mapping->include), names_to_json(&mapping->exclude));
@@ -77,7 +77,7 @@ selection_follow(Conn *target, const char *name, const Mapping *mapping, Error *
 }
 
 bool
-selection_replace(Conn *target, const char *name, const Manifest *manifest, Error *error)
+intake_replace(Conn *target, const char *name, const Manifest *manifest, Error *error)
 {
 	TrackedTables tracked = {0};
 	bool ok = tracked_load(target, name, &tracked, error);
@@ -101,7 +101,7 @@ selection_replace(Conn *target, const char *name, const Manifest *manifest, Erro
 }
 
 bool
-selection_waiting(Conn *target, const char *name, int *count, Error *error)
+intake_waiting(Conn *target, const char *name, int *count, Error *error)
 {
 	TrackedTables tracked = {0};
 	bool ok = tracked_load(target, name, &tracked, error);
