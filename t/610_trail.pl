@@ -105,7 +105,7 @@ subtest 'a config that changes, at either end' => sub {
 	apply($s);
 	$s->is_equal('tables can be copied again by name');
 	$s->walferry_exits([ 'capture', '--trail', trail_of($s), 'public.nowhere' ],
-		2, qr/no captured table matches "public.nowhere"/);
+		2, qr/the source has no table public.nowhere/);
 	$s->finish;
 };
 

@@ -15,6 +15,7 @@
 #include "command/follow.h"
 #include "command/preflight.h"
 #include "command/retry.h"
+#include "command/selection.h"
 #include "command/verbs.h"
 #include "schema/ddl.h"
 #include "stream/publication.h"
@@ -216,49 +217,28 @@ holds_rows(const ListedTable *table)
 	return table->included && !table->partitioned && !table->unlogged;
 }
 
-static bool
-request_copies(Roster *roster, const Listing *listing, const NameList *patterns, Error *error)
-{
-	for (int p = 0; p < patterns->count; p++)
-	{
-		Mapping named = {.include = {.count = 1, .names = &patterns->names[p]}};
-		bool found = false;
-
-		for (int i = 0; i < listing->count; i++)
-			if (holds_rows(&listing->tables[i]) &&
-				mapping_includes(&named, listing->tables[i].lineage))
-			{
-				roster_want(roster, listing->tables[i].oid);
-				found = true;
-			}
-		if (!found)
-			return error_set_code(error, EXIT_USAGE, "no captured table matches \"%s\"",
-								  patterns->names[p]);
-	}
-	return true;
-}
-
 /* Brings the roster in line with the config and the TABLE arguments. */
 static bool
 survey_tables(Recorder *recorder, const Options *options, Capture *capture, Error *error)
 {
 	Roster *roster = &recorder->roster;
 	Listing listing = {0};
-	bool ok = listing_load(recorder->source, recorder->mapping, &listing, error);
+	bool named = !capture->requested && options->arguments.count > 0;
+	bool ok = (!named || selection_check(recorder->source, options, error)) &&
+			  listing_load(recorder->source, recorder->mapping, &listing, error);
 
 	for (int i = 0; ok && i < listing.count; i++)
 	{
 		const ListedTable *table = &listing.tables[i];
 		Coverage coverage = roster_get(roster, table->oid);
 
-		if (holds_rows(table) && coverage != COVERAGE_WHOLE)
+		if (holds_rows(table) && (coverage != COVERAGE_WHOLE ||
+								  (named && selection_takes(&options->arguments, table->lineage))))
 			roster_want(roster, table->oid);
 		else if (!table->included && coverage == COVERAGE_WHOLE)
 			roster_set(roster, table->oid, COVERAGE_LAPSED);
 	}
-	ok = ok &&
-		 (capture->requested || request_copies(roster, &listing, &options->arguments, error)) &&
-		 record_roster(recorder, error) && appender_sync(recorder->appender, error);
+	ok = ok && record_roster(recorder, error) && appender_sync(recorder->appender, error);
 	capture->requested |= ok;
 	listing_free(&listing);
 	return ok;
