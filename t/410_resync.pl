@@ -51,14 +51,13 @@ subtest 'the way out of an update without identity' => sub {
 	$s->sync;
 	$s->source_sql('BEGIN; INSERT INTO other VALUES (1); UPDATE log SET n = 3 WHERE n = 1; INSERT INTO log VALUES (4); COMMIT');
 
-	my $stop = $s->walferry_exits([ 'run', '--until', 'now' ], 4, qr/no (?:replica )?identity/);
-	my ($remedy) = $stop->{stderr} =~ /(ALTER TABLE \S+ REPLICA IDENTITY FULL)/;
-	my ($table) = $stop->{stderr} =~ /walferry resync .*?(\S*log"?'?)/;
-	ok($remedy && $table, 'the hint has both steps');
+	my $stop = $s->walferry_exits([ 'run', '--until', 'now' ], 4, qr/no replica identity/);
+	my ($remedy, $table) = $stop->{stderr} =~ /(ALTER TABLE (\S+) REPLICA IDENTITY FULL).*walferry resync/;
+	ok($remedy, 'the hint has both steps');
 	is($s->target_sql('SELECT count(*) FROM other'), 0, 'nothing of the transaction is applied');
 
 	$s->source_sql($remedy);
-	$s->walferry_ok([ 'resync', $table =~ s/'//gr ]);
+	$s->walferry_ok([ 'resync', $table ]);
 	$s->is_equal('the rest of that transaction arrives too');
 	$s->source_sql('UPDATE log SET n = 5 WHERE n = 2');
 	$s->sync;

@@ -20,6 +20,15 @@ sub started
 	return $s;
 }
 
+sub streaming
+{
+	my ($s, @args) = @_;
+	my $run = $s->start('run', @args);
+	$s->source_sql('INSERT INTO t VALUES (0)');
+	$s->wait_for_catchup;
+	return $run;
+}
+
 sub ends_equal
 {
 	my ($s, $run) = @_;
@@ -34,8 +43,7 @@ sub ends_equal
 subtest 'the target blocks for longer than wal_sender_timeout' => sub {
 	my $s = started('blocked');
 	$s->source_sql('ALTER DATABASE ' . $s->dbname . q{ SET wal_sender_timeout = '2s'});
-	my $run = $s->start('run');
-	$s->wait_for_catchup;
+	my $run = streaming($s);
 	my $sender = $s->source_sql($SENDER);
 
 	my $blocker = $s->target_session;
@@ -78,8 +86,7 @@ for my $side (qw(source target))
 		my $proxy = Walferry::Test::Process->start([ $^X, 't/lib/proxy.pl', $node->host . '/.s.PGSQL.' . $node->port ]);
 		$proxy->wait_for_log(qr/port \d+\n/);
 		my ($port) = $proxy->stderr =~ /port (\d+)/;
-		my $run = $s->start('run', '--network-timeout', 2, "--$side", "host=127.0.0.1 port=$port user=postgres dbname=" . $s->dbname);
-		$s->wait_for_catchup;
+		my $run = streaming($s, '--network-timeout', 2, "--$side", "host=127.0.0.1 port=$port user=postgres dbname=" . $s->dbname);
 
 		# The server still has the old sessions, with the slot and the name's lock.
 		$proxy->signal('USR1')->wait_for_log(qr/silenced/);
@@ -100,10 +107,10 @@ for my $side (qw(source target))
 
 subtest 'two runs, and a hot spare' => sub {
 	my $s = started('two');
-	my $first = $s->start('run');
-	$s->wait_for_catchup;
+	my $first = streaming($s);
 	my $spare = $s->start('run', '--standby');
-	$s->walferry_exits(['run'], 1, qr/already running|another/, 'a second run is refused');
+	$spare->wait_for_log(qr/waiting as a hot spare/);
+	$s->walferry_exits(['run'], 1, qr/another walferry is already running/, 'a second run is refused');
 	ok($first->running && $spare->running, 'which disturbs neither the first nor the spare');
 
 	my $script = $s->config('INSERT INTO t VALUES (1)');
