@@ -66,7 +66,7 @@ is($s->target_sql('SELECT count(*) FROM walferry_state.conflicts'), 0, 'nothing 
 
 # A fast shutdown waits until the client has confirmed all WAL.
 $pair->source->restart;
-$s->source_sql('DELETE FROM pgbench_history WHERE tid = 1');
+$s->source_sql('DELETE FROM pgbench_accounts WHERE aid = 1');
 $s->wait_for_catchup;
 is($run->stop, 0, 'it lets the source shut down, and goes on afterwards');
 

@@ -217,7 +217,7 @@ settle_culprit(Applier *applier, const Chunk *chunk, Error *error)
 		applier->limit = start - chunk->from;
 		return true;
 	}
-	if (!culprit->suspect)
+	if (!culprit->suspect || writer->failures < FAILURES_BEFORE_ORDER)
 	{
 		culprit->suspect = true;
 		applier->limit = Min(applier->limit, (int32) (culprit - applier->items) - chunk->from +

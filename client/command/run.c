@@ -121,6 +121,9 @@ replicate(Follower *follower, Run *run, Error *error)
 		(run->until == LSN_NONE && !source_now(follower->source, &run->until, error)) ||
 		!follow_until(follower, run->until, options->until == UNTIL_NOW, error))
 		return false;
+	/* --until 0/0 only sets the replication up, as cutover --reverse does. */
+	if (options->until == UNTIL_LSN && options->until_lsn == LSN_NONE)
+		return true;
 	if (!follower->replication.two_way &&
 		!copy_sequences(follower->source, follower->target, &options->mapping, error))
 		return false;

@@ -16,7 +16,8 @@ static inline bool
 value_is_element(Value value, const json_t *element)
 {
 	if (json_is_string(element))
-		return value_equal(value, (Value){json_string_value(element), (int32) json_string_length(element)}) &&
+		return value_equal(value, (Value){json_string_value(element),
+										  (int32) json_string_length(element)}) &&
 			   value.text[value.length] == '\0';
 	if (json_is_null(element))
 		return value.length == VALUE_NULL;

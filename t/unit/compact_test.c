@@ -12,8 +12,8 @@
 #include "../fuzz/scanner_check.h"
 #include "stream/compact.h"
 
-#define OPENING \
-	"[[\"V\",1],[\"B\",7,4096,-5],[\"R\",9,\"s\",\"t\",\"d\",[[\"id\",\"integer\",1,1]," \
+#define OPENING                                                                                    \
+	"[[\"V\",1],[\"B\",7,4096,-5],[\"R\",9,\"s\",\"t\",\"d\",[[\"id\",\"integer\",1,1],"           \
 	"[\"v\",\"text\",3,2]]]"
 
 typedef struct Fixture
@@ -117,9 +117,9 @@ refuses_what_is_not_the_format(void **state)
 static void
 scans_rows_as_jansson_does(void **state)
 {
-	static const char *const text[] = {"a",		  "long enough", "\xC3\xA9", "\\\"",	 "\\\\",
-									   "\\n",	  "\\/",		 "\\u0041",	 "\\u20AC",
-									   "\\ud83d\\ude00"};
+	static const char *const text[] = {"a",		  "long enough",   "\xC3\xA9", "\\\"",
+									   "\\\\",	  "\\n",		   "\\/",	   "\\u0041",
+									   "\\u20AC", "\\ud83d\\ude00"};
 	static const char *const noise[] = {"\"", "\\", "\n", ",", "]", "[", "0", "\\ud83d", "\\u00"};
 	int accepted = 0;
 	int rounds = 50000;

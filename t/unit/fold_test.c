@@ -35,7 +35,9 @@ static void
 write_row(StringInfo out, const Value *row)
 {
 	for (int i = 0; i < 2; i++)
-		appendStringInfoChar(out, (char) (row == NULL ? '-' : row[i].length < 0 ? '.' : row[i].text[0]));
+		appendStringInfoChar(out, (char) (row == NULL		  ? '-'
+										  : row[i].length < 0 ? '.'
+															  : row[i].text[0]));
 }
 
 static int
