@@ -1,0 +1,76 @@
+package Walferry::Test::Copy;
+
+# Helpers for the tests of the copy.  Each takes a scenario first.
+#
+#   schema_of($s, $side, @args)  pg_dump's script of that side, without walferry's objects
+#   add_gate($s)                 creates gate(int) on the source: true, but on a side where
+#                                a session holds the gate it waits
+#   hold_gate($s)                holds it on the target; quit the session to open it
+#   wait_at_gate($s)             until a session of the target waits there
+#   statuses($s)                 "table=status ..." from walferry_state.tables
+#   slots($s)                    the names of the source database's slots
+
+use strict;
+use warnings;
+
+use Carp     qw(croak);
+use Exporter qw(import);
+use Walferry::Test::Process;
+
+our @EXPORT_OK = qw(schema_of add_gate hold_gate wait_at_gate statuses slots);
+
+sub schema_of
+{
+	my ($s, $side, @args) = @_;
+	my $conninfo = "${side}_conninfo";
+	my $result = Walferry::Test::Process->run(
+		[
+			"$ENV{WALFERRY_TEST_TARGET_PREFIX}/bin/pg_dump", '--schema-only',
+			'--exclude-schema=walferry*', @args, $s->$conninfo
+		]);
+	croak $result->{stderr} if $result->{exit};
+	return join "\n", grep { /\S/ && !/\A(?:--|\\)|EXTENSION.* walferry/ } split /\n/,
+	  $result->{stdout};
+}
+
+sub add_gate
+{
+	my ($s) = @_;
+	return $s->source_sql(<<~'SQL');
+		CREATE FUNCTION gate(int) RETURNS bool IMMUTABLE LANGUAGE plpgsql AS
+		'BEGIN PERFORM pg_catalog.pg_advisory_xact_lock_shared(7) WHERE $1 < 0; RETURN true; END'
+		SQL
+}
+
+sub hold_gate
+{
+	my ($s) = @_;
+	my $session = $s->target_session;
+	$session->query_safe('SELECT pg_advisory_lock(7)');
+	return $session;
+}
+
+sub wait_at_gate
+{
+	my ($s) = @_;
+	return $s->wait_for_target(
+		q{SELECT count(*) > 0 FROM pg_locks WHERE locktype = 'advisory' AND objid = 7 AND NOT granted}
+	);
+}
+
+sub statuses
+{
+	my ($s) = @_;
+	return $s->target_sql(
+		q{SELECT string_agg(lineage[2] || '=' || status, ' ' ORDER BY lineage[2], status)
+		  FROM walferry_state.tables});
+}
+
+sub slots
+{
+	my ($s) = @_;
+	return $s->source_sql(
+		'SELECT slot_name FROM pg_replication_slots WHERE database = current_database()');
+}
+
+1;
