@@ -2,7 +2,6 @@
 
 use strict;
 use warnings;
-use utf8;
 
 use PostgreSQL::Test::Utils qw(append_to_file);
 use Test::More;
@@ -26,8 +25,8 @@ my $pair = Walferry::Test->new;
 		CREATE DOMAIN small AS int CHECK (VALUE < 100);
 		ALTER DOMAIN small ADD CONSTRAINT later CHECK (VALUE > -5) NOT VALID;
 		CREATE COLLATION plain (locale = 'C');
-		CREATE FUNCTION twice(int) RETURNS int IMMUTABLE LANGUAGE sql AS $x$ SELECT $1 * 2; -- ';
-		\restrict $x$;
+		CREATE FUNCTION twice(int) RETURNS int IMMUTABLE LANGUAGE sql AS $x$ SELECT $1 * 2; /* ';
+		\restrict */ $x$;
 		ALTER FUNCTION twice OWNER TO alice;
 		REVOKE ALL ON FUNCTION twice FROM PUBLIC;
 		CREATE OPERATOR ### (rightarg = int, function = twice);

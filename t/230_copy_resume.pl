@@ -3,13 +3,12 @@
 use strict;
 use warnings;
 
-use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 use Time::HiRes qw(sleep);
 use Walferry::Test;
 use Walferry::Test::Copy qw(schema_of add_gate hold_gate wait_at_gate statuses slots);
 
-my $pair = Walferry::Test->new(source_conf => 'log_statement = ddl');
+my $pair = Walferry::Test->new;
 my $ranges = $pair->source->pg_version >= 14;
 
 sub only_its_slot
@@ -99,9 +98,9 @@ sub killed_midway
 	$s->finish;
 }
 
-for my $ddl (qw(stop replicate))
+for my $flags ([ '--ddl', 'stop' ], [])
 {
-	my ($s, $gate) = killed_midway("changed $ddl", '--ddl', $ddl);
+	my ($s, $gate) = killed_midway('changed', @$flags);
 	$gate->quit;
 	$s->source_sql(<<~'SQL');
 		INSERT INTO done VALUES (3);

@@ -9,9 +9,9 @@ use Walferry::Test::Copy qw(schema_of add_gate hold_gate wait_at_gate statuses);
 
 my $pair = Walferry::Test->new;
 
-for my $ddl (qw(stop replicate))
+for my $flags ([ '--ddl', 'stop' ], [])
 {
-	my $s = $pair->scenario("config $ddl");
+	my $s = $pair->scenario('config');
 	$s->source_sql(<<~'SQL');
 		CREATE TYPE mood AS ENUM ('ok');
 		CREATE TABLE a (id int PRIMARY KEY);
@@ -21,7 +21,7 @@ for my $ddl (qw(stop replicate))
 		INSERT INTO b VALUES (1, 'ok');
 		SQL
 	my @without = ('--config', $s->config('exclude: [public.b]'));
-	$s->sync('--ddl', $ddl, @without);
+	$s->sync(@$flags, @without);
 	is(statuses($s), 'a=ready b=ignored', 'an excluded table is tracked');
 
 	$s->source_sql('INSERT INTO b VALUES (2)');

@@ -9,7 +9,7 @@ merge_begin(Conn *target, const TableLoad *load, Error *error)
 	bool ok;
 
 	initStringInfo(&sql);
-	appendStringInfoString(&sql, "CREATE TABLE " MERGE_TABLE " ON COMMIT DROP AS SELECT ");
+	appendStringInfoString(&sql, "CREATE TEMP TABLE " MERGE_TABLE " ON COMMIT DROP AS SELECT ");
 	load_append_columns(&sql, load);
 	appendStringInfo(&sql, " FROM %s WITH NO DATA", load->table->quoted);
 	ok = conn_run_script(target, sql.data, error);

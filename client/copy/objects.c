@@ -205,6 +205,17 @@ find_whole(const Objects *objects, const Object *object)
 	return relation != NULL ? relation : first;
 }
 
+/* A sequence can do without the table that owns it, and a partition's index without its parent's.
+ */
+static bool
+is_only_order(const ArchiveEntry *entry, const Object *other)
+{
+	if (archive_is(entry, "SEQUENCE"))
+		return other->relation;
+	return archive_is(entry, "INDEX", "CONSTRAINT") &&
+		   archive_is(other->entry, "INDEX", "CONSTRAINT", "TABLE ATTACH");
+}
+
 static void
 link_dependencies(Objects *objects, Object *object, const Hash *by_id)
 {
@@ -215,8 +226,7 @@ link_dependencies(Objects *objects, Object *object, const Hash *by_id)
 	{
 		Object *other = hash_get(by_id, &entry->dependencies[i], sizeof(int));
 
-		/* A sequence can be created without the table that owns it. */
-		if (other != NULL && !(archive_is(entry, "SEQUENCE") && other->relation))
+		if (other != NULL && !is_only_order(entry, other))
 			object->dependencies[object->dependency_count++] = other;
 	}
 }
