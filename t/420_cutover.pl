@@ -160,4 +160,27 @@ subtest 'the way back' => sub {
 	$s->finish;
 };
 
+subtest 'without a superuser, and with pgoutput' => sub {
+	my $s = $pair->scenario('plain_roles');
+	my $name = $s->dbname;
+	$s->both_sql(<<~"SQL");
+		CREATE ROLE ferry LOGIN REPLICATION; ALTER ROLE ferry SET session_replication_role = replica;
+		GRANT CREATE ON DATABASE $name TO ferry; GRANT CREATE ON SCHEMA public TO ferry;
+		SQL
+	$s->source_sql(q{SET ROLE ferry; CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t DEFAULT VALUES; SELECT lo_from_bytea(1, 'x')});
+	my ($old, $new) = map { "$_ user=ferry" } $s->source_conninfo, $s->target_conninfo;
+	my @forth = ('--source', $old, '--target', $new);
+	$s->sync(@forth, '--decoder', 'pgoutput');
+
+	$s->target_sql('DELETE FROM t');
+	$s->walferry_ok([ 'verify', '--repair', @forth ]);
+	$s->walferry_ok([ 'cutover', '--fence', '--reverse', @forth ]);
+	is_fenced($s->source, $s, 'DELETE FROM t');
+	$s->target_sql('INSERT INTO t DEFAULT VALUES');
+	$s->sync('--name', $s->name . '_reverse', '--source', $new, '--target', $old);
+	$s->is_equal;
+	$s->walferry_ok([ 'cutover', '--unfence', @forth ]);
+	$s->finish;
+};
+
 done_testing();

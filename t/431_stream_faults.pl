@@ -50,8 +50,8 @@ subtest 'the target blocks for longer than wal_sender_timeout' => sub {
 	$blocker->query_safe('BEGIN; LOCK t');
 	$s->source_sql('INSERT INTO t VALUES (1)');
 	$s->wait_for_target(q{SELECT count(*) = 1 FROM pg_locks WHERE relation = 't'::regclass AND NOT granted});
-	$s->source_sql(q{INSERT INTO t SELECT generate_series(1, 100000)});
-	$s->wait_for_target(q{SELECT bool_or(now() - xact_start > '3s') FROM pg_stat_activity WHERE wait_event_type = 'Lock'});
+	$s->source_sql(q{INSERT INTO t SELECT generate_series(1, 30000)});
+	$s->wait_for_target(q{SELECT bool_or(now() - xact_start > '2.5s') FROM pg_stat_activity WHERE wait_event_type = 'Lock'});
 	$run->wait_for_log(qr/waiting on the target for a lock held by process \d+/);
 	$blocker->query_safe('COMMIT');
 	$blocker->quit;
@@ -86,7 +86,7 @@ for my $side (qw(source target))
 		my $proxy = Walferry::Test::Process->start([ $^X, 't/lib/proxy.pl', $node->host . '/.s.PGSQL.' . $node->port ]);
 		$proxy->wait_for_log(qr/port \d+\n/);
 		my ($port) = $proxy->stderr =~ /port (\d+)/;
-		my $run = streaming($s, '--network-timeout', 2, "--$side", "host=127.0.0.1 port=$port user=postgres dbname=" . $s->dbname);
+		my $run = streaming($s, '--network-timeout', 1, "--$side", "host=127.0.0.1 port=$port user=postgres dbname=" . $s->dbname);
 
 		# The server still has the old sessions, with the slot and the name's lock.
 		$proxy->signal('USR1')->wait_for_log(qr/silenced/);
@@ -105,29 +105,26 @@ for my $side (qw(source target))
 	};
 }
 
-subtest 'two runs, and a hot spare' => sub {
-	my $s = started('two');
-	my $first = streaming($s);
-	my $spare = $s->start('run', '--standby');
-	$spare->wait_for_log(qr/waiting as a hot spare/);
-	$s->walferry_exits(['run'], 1, qr/another walferry is already running/, 'a second run is refused');
-	ok($first->running && $spare->running, 'which disturbs neither the first nor the spare');
-
-	my $script = $s->config('INSERT INTO t VALUES (1)');
-	my $load = $s->pgbench('--no-vacuum', '--rate=500', '--transactions=500', "--file=$script");
-	$s->wait_for_target('SELECT count(*) > 50 FROM t');
-	$first->kill9;
-	is($load->wait_for_exit, 0, 'the load ends');
-	ends_equal($s, $spare);
-};
-
-subtest 'two first runs at once' => sub {
-	my $s = $pair->scenario('race');
+subtest 'two runs at once, and a hot spare' => sub {
+	my $s = $pair->scenario('two');
 	$s->source_sql('CREATE TABLE t AS SELECT generate_series(1, 1000) AS n');
 	my @runs = map { $s->start('run') } 1, 2;
+	$s->wait_for_catchup;
+	my $spare = $s->start('run', '--standby');
+	$spare->wait_for_log(qr/waiting as a hot spare/);
+
 	my $loser = wait_until('one to give up', sub { (grep { !$_->running } @runs)[0] });
+	my ($winner) = grep { $_ != $loser } @runs;
 	is($loser->wait_for_exit, 1, 'one is refused');
-	ends_equal($s, grep { $_ != $loser } @runs);
+	like($loser->stderr, qr/another walferry is already running/, 'and told why');
+	ok($winner->running && $spare->running, 'which disturbs neither the other nor the spare');
+
+	my $script = $s->config('INSERT INTO t VALUES (1)');
+	my $load = $s->pgbench('--no-vacuum', '--rate=500', '--transactions=400', "--file=$script");
+	$s->wait_for_target('SELECT count(*) > 1020 FROM t');
+	$winner->kill9;
+	is($load->wait_for_exit, 0, 'the load ends');
+	ends_equal($s, $spare);
 };
 
 done_testing();

@@ -2,6 +2,7 @@
 
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "command/barrier.h"
 #include "command/follow.h"
 #include "state/hold.h"
@@ -165,7 +166,7 @@ begin_exact_views(Barrier *barrier, Error *error)
 
 /* Whether the target's view is at the barrier with all of its tables. */
 static ViewLock
-check_tracked(const Barrier *barrier, TrackedTables *tracked, Error *error)
+check_tracked(Barrier *barrier, TrackedTables *tracked, Error *error)
 {
 	Conn *target = barrier->views[SIDE_TARGET].conn;
 	Replication seen;
@@ -177,6 +178,7 @@ check_tracked(const Barrier *barrier, TrackedTables *tracked, Error *error)
 		return VIEW_FAILED;
 	if (!barrier->exact)
 		return VIEW_LOCKED;
+	barrier->replication.generation = seen.generation;
 	if (seen.position != barrier->lsn)
 	{
 		error_set(error, "apply is at %s and not at the barrier", lsn_format(seen.position).text);
@@ -242,6 +244,31 @@ barrier_take(Barrier *barrier, PlanFilter filter, const void *context, bool keep
 		log_info("%s; taking a new snapshot", error->message);
 	}
 	return false;
+}
+
+bool
+barrier_begin_write(const Barrier *barrier, Conn *writer, Error *error)
+{
+	PGresult *result;
+	bool still_held;
+
+	if (!barrier->exact)
+		return conn_run(writer, error, "BEGIN");
+	if (!state_begin_marked(writer, error))
+		return false;
+	/* The row lock keeps apply out even if the session that holds it is lost. */
+	result = conn_select(writer, error,
+						 "SELECT FROM walferry_state.replications"
+						 " WHERE name = $1 AND position = $2 AND generation = $3 FOR SHARE",
+						 barrier->options->name, lsn_format(barrier->lsn).text,
+						 text_number(barrier->replication.generation).text);
+	still_held = PQntuples(result) > 0;
+	if (!conn_discard(result))
+		return false;
+	if (still_held)
+		return true;
+	error_set(error, "the replication has moved on during the repair");
+	return error_hint(error, "Repeat the command.");
 }
 
 void

@@ -34,6 +34,8 @@ extern bool barrier_open(Barrier *barrier, const Options *options, Error *error)
  */
 extern bool barrier_take(Barrier *barrier, PlanFilter filter, const void *context, bool keep_held,
 						 Error *error);
+/* After keep_held: begins a transaction on the target, which is then still as its view shows it. */
+extern bool barrier_begin_write(const Barrier *barrier, Conn *writer, Error *error);
 extern void barrier_close(Barrier *barrier);
 
 /* The name of a replication from the target to the source, for the caller to free; or NULL. */

@@ -5,15 +5,18 @@
 #include "postgres_fe.h"
 
 #include "base/clock.h"
-#include "base/log.h"
+#include "base/interrupt.h"
 #include "command/barrier.h"
 #include "command/fence.h"
 #include "command/follow.h"
 #include "command/resync.h"
 #include "command/reverse.h"
 #include "command/verbs.h"
+#include "copy/restore.h"
 #include "cutover/large_objects.h"
 #include "cutover/matviews.h"
+
+#define POLL_MS 100
 
 typedef struct Cutover
 {
@@ -25,10 +28,20 @@ typedef struct Cutover
 	LargeObjectCounts large_objects;
 } Cutover;
 
+/* A running client may be at the position while it still adds the copy's foreign keys. */
 static bool
 drain(const Cutover *cutover, Lsn *lsn, Error *error)
 {
-	return source_now(cutover->source, lsn, error) && follow_drain(cutover->options, *lsn, error);
+	CopyRemainder remainder = {0};
+	bool ok;
+
+	do
+	{
+		ok = source_now(cutover->source, lsn, error) &&
+			 follow_drain(cutover->options, *lsn, error) &&
+			 restore_remainder(cutover->target, cutover->options->name, &remainder, error);
+	} while (ok && remainder.pending && (ok = interrupt_sleep(POLL_MS, error)));
+	return ok;
 }
 
 static bool
@@ -121,6 +134,14 @@ verify(const Options *options, Error *error)
 	return command_verify(&plain, error);
 }
 
+/* Apply commits asynchronously. One commit that waits for the disk covers all before it. */
+static bool
+make_durable(Conn *target, Error *error)
+{
+	return state_begin_marked(target, error) &&
+		   conn_run_script(target, STATE_COMMIT_DURABLY "; COMMIT", error);
+}
+
 /* On the way back, the target still has the fence of the cutover that led away from it. */
 static bool
 open_target(const Cutover *cutover, Error *error)
@@ -167,6 +188,7 @@ cut_over(Cutover *cutover, Error *error)
 		   (!options->fence ||
 			fence_raise(cutover->source, options->name, &options->mapping, error)) &&
 		   catch_up(cutover, error) && verify(options, error) &&
+		   make_durable(cutover->target, error) &&
 		   (!options->reverse || reverse_prepare(cutover->source, cutover->target, options,
 												 cutover->replication.decoder, error)) &&
 		   open_target(cutover, error) && report(cutover, error);

@@ -30,9 +30,9 @@ reverse_options(const Options *forward, DecoderKind decoder, ReverseName *name)
 	options.standby = false;
 	options.metrics_address = NULL;
 	options.pg_dump = NULL;
-	/* Any slot starts later than this, so nothing is applied. */
+	/* Only sets it up. */
 	options.until = UNTIL_LSN;
-	options.until_lsn = 1;
+	options.until_lsn = LSN_NONE;
 	return options;
 }
 
@@ -104,8 +104,9 @@ reverse_prepare(Conn *source, Conn *target, const Options *options, DecoderKind 
 	if (!command_run(&reverse, error) || !large_objects_adopt(source, name.text, error) ||
 		!state_set_note(source, name.text, NOTE_REVERSES, options->name, error))
 		return error_wrap(error, "could not prepare the way back");
-	return state_set_note(target, options->name, NOTE_REVERSED, name.text, error) &&
-		   reverse_finish(source, options, error);
+	return conn_run_script(target, "BEGIN;" STATE_COMMIT_DURABLY, error) &&
+		   state_set_note(target, options->name, NOTE_REVERSED, name.text, error) &&
+		   conn_run(target, error, "COMMIT") && reverse_finish(source, options, error);
 }
 
 /* Escapes every character of "special" in this way, and quotes the whole. */

@@ -134,8 +134,7 @@ mend(Verification *verification, Conn *writer, Pair *pair, Error *error)
 	if (pair->suspect && pair->problem == NULL && !check_sole_writer(verification, pair, error))
 		return false;
 	if (pair->suspect && pair->problem == NULL &&
-		(!(barrier->replication.exists ? state_begin_marked(writer, error)
-									   : conn_run(writer, error, "BEGIN")) ||
+		(!barrier_begin_write(barrier, writer, error) ||
 		 !repair_pair(&barrier->plan, barrier->views, pair, samples_allowed(verification), writer,
 					  error)))
 		return false;

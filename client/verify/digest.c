@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "verify/digest.h"
 #include "verify/image.h"
@@ -11,7 +13,9 @@
 #define PAGES_PER_BUCKET 8
 #define MAX_BUCKETS 4096
 #define MIN_TASK_PAGES 1024
+#define MAX_TASK_PAGES 131072
 #define TASKS_PER_JOB 8
+#define REPORT_MICROS (10 * MICROS_PER_SECOND)
 
 typedef struct Task
 {
@@ -19,6 +23,7 @@ typedef struct Task
 	const Scan *scan;
 	int64 first_page;
 	int64 end_page; /* 0: to the end */
+	int64 pages;
 	bool done;
 } Task;
 
@@ -39,7 +44,10 @@ struct Digest
 {
 	Plan *plan;
 	Queue queues[SIDES];
-	pthread_mutex_t mutex; /* over the pairs and the error */
+	pthread_mutex_t mutex; /* over the pairs, the progress and the error */
+	int64 pages;
+	int64 pages_done;
+	int64 report_at;
 	atomic_bool failed;
 	Error *error;
 };
@@ -67,17 +75,20 @@ static void
 add_tasks(Queue *queue, Pair *pair, const Scan *scan, int64 pages, int jobs)
 {
 	/* Before 14 a range of pages costs a whole scan. */
-	int64 step = queue->view->conn->version >= 140000
-					 ? Max(MIN_TASK_PAGES, pages / ((int64) jobs * TASKS_PER_JOB))
-					 : pages + 1;
+	int64 step =
+		queue->view->conn->version >= 140000
+			? Max(MIN_TASK_PAGES, Min(MAX_TASK_PAGES, pages / ((int64) jobs * TASKS_PER_JOB)))
+			: pages + 1;
 	int64 parts = Max(1, pages / step);
 
+	queue->digest->pages += parts * (pages / parts + 1);
 	queue->tasks = pg_realloc(queue->tasks, (queue->count + parts) * sizeof(Task));
 	for (int64 i = 0; i < parts; i++)
 		queue->tasks[queue->count++] = (Task){.pair = pair,
 											  .scan = scan,
 											  .first_page = i * step,
-											  .end_page = i + 1 < parts ? (i + 1) * step : 0};
+											  .end_page = i + 1 < parts ? (i + 1) * step : 0,
+											  .pages = pages / parts + 1};
 }
 
 static bool
@@ -151,6 +162,16 @@ add_sums(Pair *pair, Side side, const PGresult *sums)
 }
 
 static void
+count_progress(Digest *digest, const Task *task)
+{
+	digest->pages_done += task->pages;
+	if (clock_steady() < digest->report_at)
+		return;
+	digest->report_at = clock_steady() + REPORT_MICROS;
+	log_info("comparing: " INT64_FORMAT "%% hashed", 100 * digest->pages_done / digest->pages);
+}
+
+static void
 fail(Digest *digest, const Error *error)
 {
 	pthread_mutex_lock(&digest->mutex);
@@ -182,6 +203,7 @@ run_task(Queue *queue, Conn *conn, Task *task)
 		return;
 	}
 	pthread_mutex_lock(&digest->mutex);
+	count_progress(digest, task);
 	if (sums != NULL)
 		add_sums(task->pair, queue->side, sums);
 	else
@@ -262,7 +284,10 @@ conclude(Pair *pair)
 bool
 digest_compare(Plan *plan, View *views, int jobs, Error *error)
 {
-	Digest digest = {.plan = plan, .mutex = PTHREAD_MUTEX_INITIALIZER, .error = error};
+	Digest digest = {.plan = plan,
+					 .mutex = PTHREAD_MUTEX_INITIALIZER,
+					 .report_at = clock_steady() + REPORT_MICROS,
+					 .error = error};
 	bool ok = true;
 
 	for (Side side = 0; ok && side < SIDES; side++)
