@@ -52,6 +52,7 @@ use Exporter qw(import);
 use File::Spec;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils ();
+use Test::More ();
 use Walferry::Test::Process qw(wait_until);
 use Walferry::Test::Scenario;
 
@@ -59,8 +60,15 @@ use Walferry::Test::Scenario;
 our @EXPORT = qw(walferry wait_until new_cluster have_program);
 ## use critic
 
+## no critic (RequireLocalizedPunctuationVars)
+
 # PostgreSQL::Test::Utils has cleared this.
-$ENV{PGUSER} = 'postgres';    ## no critic (RequireLocalizedPunctuationVars)
+$ENV{PGUSER} = 'postgres';
+
+# It also sends stderr to the log alone, which would hide why a test died.
+$SIG{__DIE__} = sub { Test::More::diag("died: @_") if defined $^S && !$^S };
+
+## use critic
 
 sub walferry
 {
