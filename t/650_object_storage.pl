@@ -41,9 +41,12 @@ mkdir "$folder/store";
 # Neither program may pick up a proxy, credentials or settings from outside.
 my %environment = (
 	env => {
+		(map { $_ => undef } grep { /_proxy\z|\A(?:AWS|RCLONE|WEED)_/i } keys %ENV),
 		HOME => $folder,
 		AWS_EC2_METADATA_DISABLED => 'true',
-		map { $_ => undef } grep { /_proxy\z|\A(?:AWS_(?!EC2)|RCLONE_|WEED_)/i } keys %ENV
+
+		# A new master makes one volume at once, and more only after a pause.
+		WEED_MASTER_VOLUME_GROWTH_COPY_1 => 1
 	});
 
 my $store = Walferry::Test::Process->start(
@@ -56,6 +59,17 @@ my $store = Walferry::Test::Process->start(
 		map { "-$_=$port{$_}" } sort keys %port
 	],
 	%environment);
+
+# It names these after our ports, and has no flag to put them elsewhere.
+END
+{
+	local $?;    ## no critic (RequireInitializationForLocalVars)
+	if ($store)
+	{
+		$store->kill9;
+		unlink map { "/tmp/seaweedfs-$_-grpc-$port{\"$_.port.grpc\"}.sock" } qw(master volume filer s3);
+	}
+}
 
 sub rclone
 {
@@ -94,7 +108,7 @@ wait_until(
 	'the store',
 	sub {
 		$store->running or BAIL_OUT('weed has ended: ' . $store->stderr);
-		return rclone('mkdir', 'store:trails')->{exit} == 0;
+		return rclone('touch', 'store:trails/ready')->{exit} == 0;
 	},
 	0.5);
 
@@ -124,6 +138,5 @@ is($reports->target_sql("SELECT tablename FROM pg_tables WHERE schemaname = 'pub
 	'balances', 'which has nothing else');
 is($s->source_sql('SELECT count(*) FROM pg_replication_slots'), 1, 'one slot feeds both');
 
-$store->kill9;
 $_->finish for $s, $reports;
 done_testing();
