@@ -109,6 +109,29 @@ subtest 'a config that changes, at either end' => sub {
 	$s->finish;
 };
 
+for my $decoder (qw(walferry pgoutput))
+{
+	subtest "columns that capture excludes, with $decoder" => sub {
+		my $s = $pair->scenario('columns');
+		my @flags = ('--decoder', $decoder, '--config',
+			$s->config("tables: {public.cards: {exclude-columns: [pan]}}\n"));
+		$s->source_sql(<<~'SQL');
+			CREATE TABLE cards (id int PRIMARY KEY, pan text, n int) PARTITION BY RANGE (id);
+			CREATE TABLE cards_low PARTITION OF cards DEFAULT;
+			ALTER TABLE cards_low REPLICA IDENTITY FULL;
+			INSERT INTO cards VALUES (1, 'secret', 1);
+			SQL
+		capture($s, @flags);
+		$s->source_sql("INSERT INTO cards VALUES (2, 'secret', 2); UPDATE cards SET n = n * 10");
+		capture($s, @flags);
+		unlike(walferry('print-trail', '--trail', trail_of($s))->{stdout},
+			qr/secret/, 'are not in the trail');
+		apply($s);
+		is($s->target_sql('SELECT id, n FROM cards ORDER BY id'), "1|10\n2|20", 'the rest arrives');
+		$s->finish;
+	};
+}
+
 subtest 'a growing trail' => sub {
 	my $s = $pair->scenario('growing');
 	my $trail = trail_of($s);

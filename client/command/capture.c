@@ -326,6 +326,11 @@ attempt_capture(const Options *options, void *context, bool *established, Error 
 	ok = recorder.appender != NULL && record_all(&recorder, options, context, error);
 	if (!ok && extract_outdated(error))
 		error->retry = true;
+	/* The reader suggests "skip", which is for targets. */
+	if (!ok && error->code == EXIT_STOPPED)
+		error_hint(error,
+				   "A trail cannot pass over a transaction. Mend the value on the source, run "
+				   "\"walferry drop\", and capture into an empty folder.");
 
 	roster_free(&recorder.roster);
 	appender_free(recorder.appender);

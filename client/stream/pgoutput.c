@@ -6,6 +6,7 @@
 #include "catalog/pg_class_d.h"
 
 #include "base/cursor.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "stream/pgoutput.h"
 #include "stream/publication.h"
@@ -13,13 +14,22 @@
 #define COLUMN_FLAG_KEY 0x01
 #define TRUNCATE_FLAG_RESTART 0x02
 
+/* The columns of a table as they are sent, which may be more than the mapping takes. */
+typedef struct Layout
+{
+	int count;
+	bool taken[FLEXIBLE_ARRAY_MEMBER];
+} Layout;
+
 typedef struct Pgoutput
 {
 	Decoder decoder;
 	char *conninfo;
 	Conn *catalog;
+	const Mapping *mapping;
 	RelationSet *relations;
-	uint32 xid; /* of the open transaction */
+	Hash *layouts; /* by OID */
+	uint32 xid;	   /* of the open transaction */
 } Pgoutput;
 
 /*
@@ -81,6 +91,59 @@ complete_relation(Pgoutput *self, Relation *relation, const char *types, const c
 	return true;
 }
 
+/* The excluded columns of a table, which a partition may have from an ancestor's entry. */
+static bool
+find_excluded(Pgoutput *self, const Relation *relation, NameList *excluded, Error *error)
+{
+	bool any = false;
+	PGresult *result;
+	TableName *names;
+
+	for (int i = 0; self->mapping != NULL && i < self->mapping->table_count; i++)
+		any |= self->mapping->tables[i].exclude_columns.count > 0;
+	if (!any || self->catalog == NULL)
+		return true;
+
+	result =
+		conn_select(self->catalog, error,
+					"SELECT n.nspname, c.relname"
+					" FROM pg_partition_ancestors($1::oid) WITH ORDINALITY a(oid, level)"
+					" JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace"
+					" WHERE level > 1 ORDER BY level",
+					text_number(relation->oid).text);
+	if (result == NULL)
+		return false;
+	names = pg_malloc(sizeof(TableName) * (1 + PQntuples(result)));
+	names[0] = relation->table;
+	for (int i = 0; i < PQntuples(result); i++)
+		names[1 + i] = (TableName){result_text(result, i, 0), result_text(result, i, 1)};
+	*excluded =
+		mapping_config(self->mapping, (Lineage){1 + PQntuples(result), names}).exclude_columns;
+	pg_free(names);
+	return conn_discard(result);
+}
+
+/* Removes the excluded columns that no column list has held back. */
+static void
+lay_out(Pgoutput *self, Relation *relation, const NameList *excluded)
+{
+	void **place = hash_put(self->layouts, &relation->oid, sizeof(Oid));
+	Layout *layout = pg_malloc(offsetof(Layout, taken) + relation->column_count * sizeof(bool));
+
+	pg_free(*place);
+	*place = layout;
+	layout->count = relation->column_count;
+	relation->column_count = 0;
+	for (int i = 0; i < layout->count; i++)
+	{
+		const Column *column = &relation->columns[i];
+
+		layout->taken[i] = column->key || name_list_find(excluded, column->name) < 0;
+		if (layout->taken[i])
+			relation->columns[relation->column_count++] = *column;
+	}
+}
+
 static bool
 read_relation(Pgoutput *self, Cursor *in, Error *error)
 {
@@ -92,6 +155,7 @@ read_relation(Pgoutput *self, Cursor *in, Error *error)
 	Relation *relation;
 	StringInfoData types;
 	StringInfoData modifiers;
+	NameList excluded = {0};
 	bool ok;
 
 	if (count > MAX_COLUMNS)
@@ -115,40 +179,43 @@ read_relation(Pgoutput *self, Cursor *in, Error *error)
 			 : complete_relation(self, relation, sql_array(&types), sql_array(&modifiers), error);
 	pfree(types.data);
 	pfree(modifiers.data);
-	if (ok)
-		relation_set_put(self->relations, relation);
-	else
+	if (!ok || !find_excluded(self, relation, &excluded, error))
+	{
 		relation_release(relation);
-	return ok;
+		return false;
+	}
+	lay_out(self, relation, &excluded);
+	relation_set_put(self->relations, relation);
+	return true;
 }
 
 /* In an old key, the protocol shows the other columns as null. NULL if the row is malformed. */
 static Value *
-read_row(Cursor *in, Batch *batch, const Relation *relation, bool key_only)
+read_row(const Pgoutput *self, Cursor *in, Batch *batch, const Relation *relation, bool key_only)
 {
+	const Layout *layout = hash_get(self->layouts, &relation->oid, sizeof(Oid));
 	Value *row = batch_row(batch, relation);
+	int column = 0;
 
-	if (cursor_uint(in, 2) != (uint64) relation->column_count)
+	if (cursor_uint(in, 2) != (uint64) layout->count)
 		return NULL;
-	for (int i = 0; i < relation->column_count; i++)
+	for (int i = 0; i < layout->count; i++)
 	{
 		char kind = (char) cursor_uint(in, 1);
+		size_t length = kind == 't' ? cursor_uint(in, 4) : 0;
+		const char *text = cursor_bytes(in, length);
 
-		if (kind == 't')
-		{
-			size_t length = cursor_uint(in, 4);
-			const char *text = cursor_bytes(in, length);
-
-			if (text == NULL)
-				return NULL;
-			row[i] = (Value){arena_strndup(&batch->arena, text, length), (int32) length};
-		}
-		else if (kind == 'n' && (!key_only || relation->columns[i].key))
-			row[i] = (Value){NULL, VALUE_NULL};
-		else if (kind == 'n' || kind == 'u')
-			row[i] = (Value){NULL, VALUE_ABSENT};
-		else
+		if (in->overrun || (kind != 't' && kind != 'n' && kind != 'u'))
 			return NULL;
+		if (!layout->taken[i])
+			continue;
+		if (kind == 't')
+			row[column] = (Value){arena_strndup(&batch->arena, text, length), (int32) length};
+		else if (kind == 'n' && (!key_only || relation->columns[column].key))
+			row[column] = (Value){NULL, VALUE_NULL};
+		else
+			row[column] = (Value){NULL, VALUE_ABSENT};
+		column++;
 	}
 	return row;
 }
@@ -166,14 +233,14 @@ read_change(Pgoutput *self, Cursor *in, ChangeOp op, Batch *batch, Error *error)
 		return malformed(error, "a change to a table that was not described");
 	if (op != CHANGE_INSERT && (tag == 'K' || tag == 'O'))
 	{
-		old_row = read_row(in, batch, relation, tag == 'K');
+		old_row = read_row(self, in, batch, relation, tag == 'K');
 		if (old_row == NULL)
 			return malformed(error, "an old row does not fit its table");
 		if (op == CHANGE_UPDATE)
 			tag = (char) cursor_uint(in, 1);
 	}
 	if (op != CHANGE_DELETE && tag == 'N')
-		new_row = read_row(in, batch, relation, false);
+		new_row = read_row(self, in, batch, relation, false);
 	if ((op == CHANGE_DELETE ? old_row : new_row) == NULL)
 		return malformed(error, "a row does not fit its table");
 
@@ -268,6 +335,7 @@ pgoutput_free(Decoder *decoder)
 
 	conn_close(self->catalog);
 	relation_set_free(self->relations);
+	hash_free(self->layouts, pg_free);
 	pg_free(self->conninfo);
 	pg_free(decoder->options);
 	pg_free(self);
@@ -280,8 +348,7 @@ pgoutput_create(const char *conninfo, const char *name, const Mapping *mapping, 
 	StringInfoData names;
 	StringInfoData options;
 
-	/* The publications do the filtering, and nothing fails before the first table. */
-	(void) mapping;
+	/* Nothing fails before the first table. */
 	(void) error;
 
 	initStringInfo(&names);
@@ -296,6 +363,8 @@ pgoutput_create(const char *conninfo, const char *name, const Mapping *mapping, 
 	self->decoder =
 		(Decoder){.options = options.data, .decode = pgoutput_decode, .free = pgoutput_free};
 	self->conninfo = conninfo != NULL ? pg_strdup(conninfo) : NULL;
+	self->mapping = mapping;
 	self->relations = relation_set_create();
+	self->layouts = hash_create();
 	return &self->decoder;
 }

@@ -11,7 +11,7 @@
 /*
  * At the first table it opens an ordinary connection to the source, for what the protocol lacks:
  * the names of types, and the primary key of a table whose identity is the whole row. Without a
- * conninfo, types are unknown and such a table has no key.
+ * conninfo, types are unknown and such a table has no key. The mapping (or NULL) must outlive it.
  */
 extern Decoder *pgoutput_create(const char *conninfo, const char *name, const Mapping *mapping,
 								Error *error);
