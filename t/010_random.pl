@@ -81,7 +81,7 @@ sub update
 
 sub change
 {
-	my ($table, $id, $dice) = (pick(@_), key(), rand);
+	my ($table, $id, $dice) = (pick(@tables), key(), rand);
 	return insert($table, $id) if $dice < 0.3;
 	return update($table, $id) if $dice < 0.8;
 	return "TRUNCATE $table;" if $dice > 0.9995;
@@ -92,7 +92,7 @@ sub workload
 {
 	my ($transactions) = @_;
 	return join "\n", map {
-		join "\n", 'BEGIN;', (map { change(@tables) } 0 .. rand 8), rand() < 0.05 ? 'ROLLBACK;' : 'COMMIT;'
+		join "\n", 'BEGIN;', (map { change() } 0 .. rand 8), rand() < 0.05 ? 'ROLLBACK;' : 'COMMIT;'
 	} 1 .. $transactions;
 }
 

@@ -151,7 +151,8 @@ sub next_row
 {
 	my ($old) = @_;
 	return random_row() if !$old;
-	return rand() < 0.25 ? undef : { %$old, map { $_ => value() } some() };
+	return if rand() < 0.25;
+	return +{ %$old, map { $_ => value() } some() };
 }
 
 sub change_rows

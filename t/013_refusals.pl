@@ -120,6 +120,20 @@ subtest 'a column that the target lacks' => sub {
 	$s->target_sql($mend);
 	$s->sync('--ddl', 'stop');
 	$s->is_equal('the DDL in the message mends it');
+
+	$s->target_sql('ALTER TABLE t ALTER "N" SET NOT NULL');
+	for my $change ('ALTER id TYPE bigint; INSERT INTO t VALUES (5000000000, 1)', 'DROP "N"; INSERT INTO t VALUES (2)')
+	{
+		$s->source_sql("ALTER TABLE t $change");
+		($mend) = $s->walferry_exits(\@RUN, 4, qr/ALTER TABLE/)->{stderr} =~ /(ALTER TABLE .*?;)/;
+		$s->target_sql($mend);
+		$s->sync;
+		$s->is_equal("likewise after $change");
+	}
+
+	$s->target_sql('ALTER TABLE t ADD price numeric(6,1)');
+	$s->source_sql('ALTER TABLE t ADD price numeric(6,2); INSERT INTO t VALUES (3, 0.25)');
+	like($s->sync->{stderr}, qr/warning: .*"price".* may be rounded/, 'rounding is not silent');
 	$s->finish;
 };
 

@@ -4,6 +4,7 @@
 #include "postgres_fe.h"
 
 #include "apply/chunk.h"
+#include "apply/misfit.h"
 #include "apply/refill.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -186,6 +187,7 @@ settle_refusal(Applier *applier, Item *culprit, Error *error)
 		error_hint(error, "Mend the target%s, and run again.",
 				   error_is(error, "22") || error_is(error, "23") ? " or set on-error in the config"
 																  : "");
+		misfit_advise(culprit->route, error);
 		return stop_at(applier, culprit, error);
 	}
 	discard = arena_array(&applier->arena, Discard, 1);

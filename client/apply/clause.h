@@ -6,9 +6,11 @@
 
 #include "apply/statement.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares "column" */
 #define foreach_column(column, route)                                                              \
 	for (const RouteColumn *column = (route)->columns;                                             \
 		 column < (route)->columns + (route)->column_count; column++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define clause_add(statement, ...) appendStringInfo(&(statement)->sql, __VA_ARGS__)
 

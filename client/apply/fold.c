@@ -343,8 +343,10 @@ fold_items(Arena *arena, Item *items, int32 count)
 	}
 	for (Item *item = items; item < items + count; item++)
 	{
-		if (is_applied(item) && !((FoldedTable *) item->route->workspace)->ordered)
-			fold_item(arena, item->route->workspace, item);
+		FoldedTable *table = is_applied(item) ? item->route->workspace : NULL;
+
+		if (table != NULL && !table->ordered)
+			fold_item(arena, table, item);
 	}
 	return tables;
 }

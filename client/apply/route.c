@@ -1,51 +1,13 @@
 #include "postgres_fe.h"
 
-#include "apply/route.h"
-
-static bool
-no_longer_fits(const Route *route, Error *error)
-{
-	error_set_code(error, EXIT_STOPPED, "the table does not fit the target's %s",
-				   route->table->quoted);
-	return false;
-}
-
-static bool
-table_is_missing(const Route *route, Error *error)
-{
-	StringInfoData columns;
-
-	initStringInfo(&columns);
-	for (int i = 0; i < route->relation->column_count; i++)
-	{
-		const Column *column = &route->relation->columns[i];
-		const char *name = mapping_target_column(&route->config, column->name);
-
-		if (name == NULL)
-			continue;
-		appendStringInfoString(&columns, columns.len > 0 ? ", " : "");
-		sql_append_name(&columns, name);
-		appendStringInfo(&columns, " %s", column->type);
-	}
-	no_longer_fits(route, error);
-	error_detail(error, "The target has no such table.");
-	error_hint(
-		error,
-		"Create it with \"walferry schema-diff --apply\" and fill it with \"walferry resync\". "
-		"Its columns: CREATE TABLE %s (%s);",
-		route->table->quoted, columns.data);
-	pfree(columns.data);
-	return false;
-}
+#include "apply/misfit.h"
 
 static bool
 pair_columns(Route *route, Arena *arena, Error *error)
 {
 	const Relation *relation = route->relation;
-	StringInfoData mend;
-	bool ok;
+	bool complete = true;
 
-	initStringInfo(&mend);
 	route->columns = arena_array(arena, RouteColumn, relation->column_count);
 	for (int i = 0; i < relation->column_count; i++)
 	{
@@ -56,25 +18,9 @@ pair_columns(Route *route, Arena *arena, Error *error)
 		if (target != NULL)
 			route->columns[route->column_count++] =
 				(RouteColumn){.source = i, .name = column->name, .target = target};
-		else if (name != NULL)
-		{
-			appendStringInfoString(&mend, mend.len > 0 ? ", ADD COLUMN " : "ADD COLUMN ");
-			sql_append_name(&mend, name);
-			appendStringInfo(&mend, " %s", column->type);
-		}
+		complete &= name == NULL || target != NULL;
 	}
-	ok = mend.len == 0;
-	if (!ok)
-	{
-		no_longer_fits(route, error);
-		error_detail(error, "The source has a column that the target lacks.");
-		error_hint(error,
-				   "On the target: ALTER TABLE %s %s; \"walferry schema-diff\" prints this with "
-				   "defaults and constraints. If the column was renamed, rename it instead.",
-				   route->table->quoted, mend.data);
-	}
-	pfree(mend.data);
-	return ok;
+	return (route->table->exists && complete) || misfit_error(route, error);
 }
 
 static RouteColumn *
@@ -348,8 +294,7 @@ route_connect(Route *route, Arena *arena)
 {
 	Error error;
 
-	if ((route->table->exists || table_is_missing(route, &error)) &&
-		pair_columns(route, arena, &error) && choose_match(route, arena, &error) &&
+	if (pair_columns(route, arena, &error) && choose_match(route, arena, &error) &&
 		assign_rules(route, arena, &error))
 		judge_folding(route);
 	else

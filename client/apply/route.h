@@ -69,6 +69,18 @@ typedef struct Route
 /* Completes a route that has its relation, table and config. Sets "misfit" if they do not fit. */
 extern void route_connect(Route *route, Arena *arena);
 
+/* The column that fills this one of the target's, or NULL. */
+static inline const RouteColumn *
+route_column_of(const Route *route, const TableColumn *target)
+{
+	for (int i = 0; i < route->column_count; i++)
+	{
+		if (route->columns[i].target == target)
+			return &route->columns[i];
+	}
+	return NULL;
+}
+
 /* Whether the row has a value for each of the route's columns. */
 static inline bool
 route_is_complete(const Route *route, const Value *row)

@@ -1,7 +1,9 @@
 #include "postgres_fe.h"
 
+#include "apply/misfit.h"
 #include "apply/router.h"
 #include "base/hash.h"
+#include "state/state.h"
 #include "state/tables.h"
 
 void
@@ -11,6 +13,7 @@ router_init(Router *router, Conn *target, Pipeline *pipeline, const ApplyOptions
 					   .pipeline = pipeline,
 					   .options = options,
 					   .routes = hash_create(),
+					   .warnings = hash_create(),
 					   .since = clock_steady()};
 }
 
@@ -24,13 +27,15 @@ void
 router_free(Router *router)
 {
 	hash_free(router->routes, release_route);
+	hash_free(router->warnings, NULL);
 	arena_free(&router->arena);
 }
 
 void
 router_reset(Router *router)
 {
-	router_free(router);
+	hash_free(router->routes, release_route);
+	arena_reset(&router->arena);
 	router->routes = hash_create();
 	router->since = clock_steady();
 }
@@ -108,6 +113,23 @@ place_routes(Router *router, Route **routes, int count, bool track, const Tracke
 	return true;
 }
 
+/* Once per run for each such warning. */
+static bool
+warn_of_rounding(Router *router, const Route *route, Error *error)
+{
+	char *message = misfit_rounding(route);
+	void **given = message != NULL ? hash_put(router->warnings, message, strlen(message)) : NULL;
+	bool ok = true;
+
+	if (given != NULL && *given == NULL)
+	{
+		*given = router;
+		ok = state_warn(router->target, router->options->name, message, error);
+	}
+	pg_free(message);
+	return ok;
+}
+
 bool
 router_complete(Router *router, Route **routes, int count, bool track, Error *error)
 {
@@ -125,8 +147,11 @@ router_complete(Router *router, Route **routes, int count, bool track, Error *er
 	for (int i = 0; i < count && tables != NULL; i++)
 	{
 		routes[i]->table = &tables[i];
-		if (routes[i]->taken)
-			route_connect(routes[i], &router->arena);
+		if (!routes[i]->taken)
+			continue;
+		route_connect(routes[i], &router->arena);
+		if (!warn_of_rounding(router, routes[i], error))
+			tables = NULL;
 	}
 	tracked_free(&known);
 	pg_free(oids);

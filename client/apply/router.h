@@ -14,9 +14,10 @@ typedef struct Router
 	Pipeline *pipeline;
 	const ApplyOptions *options;
 	Arena arena;
-	struct Hash *routes; /* by the address of their relation */
-	int64 since;		 /* when it was last emptied */
-	bool added_pending;	 /* it has met a table that was not tracked; the caller clears it */
+	struct Hash *routes;   /* by the address of their relation */
+	struct Hash *warnings; /* that have been given */
+	int64 since;		   /* when it was last emptied */
+	bool added_pending;	   /* it has met a table that was not tracked; the caller clears it */
 } Router;
 
 extern void router_init(Router *router, Conn *target, Pipeline *pipeline,

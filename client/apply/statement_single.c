@@ -302,7 +302,7 @@ add_replace(const Single *single)
 	for (const TableColumn *target = table->columns; target < table->columns + table->column_count;
 		 target++)
 	{
-		const RouteColumn *mapped = NULL;
+		const RouteColumn *mapped = route_column_of(single->route, target);
 
 		if (target->generated)
 			continue;

@@ -32,7 +32,7 @@ any_matches(const NameList *patterns, Lineage lineage)
 
 		for (int k = 0; k < lineage.count && !matches; k++)
 			matches =
-				pattern_list_matches(list, lineage.names[k].schema, lineage.names[k].name, NULL);
+				pattern_list_matches(list, lineage.names[k].schema, lineage.names[k].name, "");
 		if (list != NULL)
 			pattern_list_free(list);
 	}
