@@ -306,8 +306,6 @@ add_replace(const Single *single)
 
 		if (target->generated)
 			continue;
-		foreach_column (column, single->route)
-			mapped = column->target == target ? column : mapped;
 		clause_separate(statement, &separator, ", ");
 		if (mapped != NULL)
 			add_outcome(single, mapped);
