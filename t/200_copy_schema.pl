@@ -233,7 +233,8 @@ SKIP:
 		CREATE TABLE units (id serial PRIMARY KEY, name text, standard bool NOT NULL DEFAULT false);
 		CREATE TABLE unit_cache (n int PRIMARY KEY);
 		INSERT INTO units (name, standard) VALUES ('metre', true);
-		SELECT pg_extension_config_dump('units', 'WHERE NOT standard'), pg_extension_config_dump('units_id_seq', '');
+		SELECT pg_extension_config_dump('units', 'WHERE NOT standard');
+		SELECT pg_extension_config_dump('units_id_seq', '');
 		SQL
 	$s->both_sql('ALTER DATABASE ' . $s->dbname . " SET $setting = '$value'");
 	$s->source_sql(

@@ -88,6 +88,23 @@ sub rows_of
 }
 
 {
+	my $s = $pair->scenario('broken key');
+	$s->both_sql('CREATE TABLE parent (id int PRIMARY KEY)');
+	$s->source_sql(<<~'SQL');
+		CREATE TABLE child (id int PRIMARY KEY REFERENCES parent);
+		SET session_replication_role = replica;
+		INSERT INTO child VALUES (1);
+		SQL
+	like(
+		$s->sync->{stderr},
+		qr/left out the validation of foreign key .*child_id_fkey/,
+		'a foreign key that rows break is reported');
+	is($s->target_sql(q{SELECT convalidated FROM pg_constraint WHERE contype = 'f'}),
+		'f', 'and holds for new rows');
+	$s->finish;
+}
+
+{
 	my $s = $pair->scenario('repartitioned');
 	$s->source_sql(<<~'SQL');
 		CREATE TABLE m (id int PRIMARY KEY, v text) PARTITION BY RANGE (id);

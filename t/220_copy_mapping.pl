@@ -110,7 +110,7 @@ sub relations
 		CREATE TABLE tmp_base (id int);
 		CREATE TABLE orders (id int PRIMARY KEY DEFAULT nextval('tmp_users_id_seq'), k kinds.used,
 		  buyer int REFERENCES tmp_users) INHERITS (tmp_base);
-		CREATE VIEW joined AS SELECT o.id FROM orders o, tmp_users;
+		CREATE VIEW joined AS SELECT o.id, o.k FROM orders o, tmp_users GROUP BY o.id;
 		CREATE VIEW on_top AS TABLE joined;
 		CREATE TABLE m (id int PRIMARY KEY) PARTITION BY LIST (id);
 		CREATE TABLE m1 PARTITION OF m FOR VALUES IN (1);

@@ -87,10 +87,12 @@ sub killed_midway
 
 	# The foreign key holds only once apply has brought "done" up to the second snapshot.
 	$s->source_sql('INSERT INTO done VALUES (3); UPDATE slow SET done = 3 WHERE id < 9');
-	my $run = $s->start('run', '--until', 'now');
+	$s->source_sql('CREATE TABLE tmp_1 (id serial PRIMARY KEY)');
+	my $run = $s->start('run', '--until', 'now', '--config', $s->config('exclude: [tmp_*]'));
 	$run->wait_for_log(qr/copying 1 table/);
 	$gate->quit;
 	is($run->wait_for_exit, 0, 'the next run finishes');
+	$s->source_sql('DROP TABLE tmp_1');
 	$s->is_equal;
 	is($s->target_sql($version), $before, 'without copying the finished table again');
 	is(schema_of($s, 'target'), schema_of($s, 'source'), 'and adds the foreign key');
@@ -199,8 +201,11 @@ for my $ddl (
 	$s->finish;
 }
 
+# Gives a run that has its snapshot and is at the table "a", with "b" still to come.
+sub before_b
 {
-	my $s = $pair->scenario('ddl waits');
+	my ($label) = @_;
+	my $s = $pair->scenario($label);
 	add_gate($s);
 	$s->source_sql(<<~'SQL');
 		CREATE TABLE a (id int PRIMARY KEY CHECK (gate(id)));
@@ -211,6 +216,11 @@ for my $ddl (
 	my $gate = hold_gate($s);
 	my $run = $s->start('run', '--until', 'now', '--jobs', 1);
 	wait_at_gate($s);
+	return ($s, $gate, $run);
+}
+
+{
+	my ($s, $gate, $run) = before_b('ddl waits');
 	my $locker = $s->source_session;
 	$locker->query_until(qr/go/, "\\echo go\nBEGIN; LOCK TABLE b; COMMIT;\n");
 	$s->wait_for_source('SELECT count(*) > 0 FROM pg_locks WHERE NOT granted');
@@ -218,6 +228,20 @@ for my $ddl (
 	is($run->wait_for_exit, 0, 'a lock that waits for the copy does not stop it');
 	$s->is_equal;
 	$locker->quit;
+	$s->finish;
+}
+
+{
+	my ($s, $gate, $run) = before_b('locks lost');
+	$s->source_sql(<<~'SQL');
+		SELECT pg_terminate_backend(pid) FROM pg_locks WHERE relation = 'b'::regclass
+		  AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+		ALTER TABLE b ALTER id TYPE int USING id + 0;
+		SQL
+	$gate->quit;
+	is($run->wait_for_exit, 0, 'the session that held the locks is ended, and a table rewritten');
+	like($run->stderr, qr/taking a new snapshot/, 'which is noticed');
+	$s->is_equal;
 	$s->finish;
 }
 

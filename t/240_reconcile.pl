@@ -7,7 +7,8 @@ use Test::More;
 use Walferry::Test;
 use Walferry::Test::Copy qw(schema_of add_gate hold_gate wait_at_gate statuses);
 
-my $pair = Walferry::Test->new;
+# Too few locks on the source for both the copy and pg_dump to be promised one on every table.
+my $pair = Walferry::Test->new(conf => "max_locks_per_transaction = 10\nmax_connections = 30");
 
 for my $flags ([ '--ddl', 'stop' ], [])
 {
@@ -95,6 +96,8 @@ for my $flags ([ '--ddl', 'stop' ], [])
 	$s->source_sql(<<~'SQL');
 		CREATE TABLE t (id int PRIMARY KEY CHECK (gate(id)));
 		INSERT INTO t VALUES (1), (-1);
+		ALTER TABLE t ADD CONSTRAINT only_new CHECK (id > 0) NOT VALID;
+		COMMENT ON CONSTRAINT only_new ON t IS 'kept';
 		SQL
 	$s->sync;
 	$s->target_sql('INSERT INTO t VALUES (7)');
@@ -106,6 +109,7 @@ for my $flags ([ '--ddl', 'stop' ], [])
 	is($s->target_sql('SELECT count(*) FROM t'), 3, 'a killed resync leaves the old rows');
 	$s->sync;
 	$s->is_equal('and the next run does it');
+	is(schema_of($s, 'target'), schema_of($s, 'source'), 'past a check that old rows break');
 	$s->finish;
 }
 

@@ -1,7 +1,5 @@
 #include "postgres_fe.h"
 
-#include "common/hashfn.h"
-
 #include "base/cursor.h"
 #include "copy/archive.h"
 
@@ -185,21 +183,4 @@ archive_is_ours(const ArchiveEntry *entry)
 		return strncmp(entry->tag, "walferry", strlen("walferry")) == 0;
 	return archive_is(entry, "FUNCTION") &&
 		   strncmp(entry->tag, "walferry_fence", strlen("walferry_fence")) == 0;
-}
-
-uint64
-archive_fingerprint(const Archive *archive)
-{
-	uint64 sum = 0;
-
-	for (int i = 0; i < archive->count; i++)
-	{
-		const ArchiveEntry *entry = &archive->entries[i];
-
-		if (entry->oid != InvalidOid && !archive_is(entry, "DATABASE", "DEFAULT ACL") &&
-			!archive_is_ours(entry))
-			sum += hash_bytes_extended((const unsigned char *) entry->definition,
-									   (int) strlen(entry->definition), entry->oid);
-	}
-	return sum;
 }

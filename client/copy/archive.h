@@ -47,7 +47,4 @@ extern bool archive_is_any(const ArchiveEntry *entry, const char *const *kinds);
 /* Whether walferry made it on the source. */
 extern bool archive_is_ours(const ArchiveEntry *entry);
 
-/* Changes when the definition of any object does; comments, owners and grants aside. */
-extern uint64 archive_fingerprint(const Archive *archive);
-
 #endif

@@ -13,20 +13,16 @@
 #include "copy/extract_private.h"
 #include "copy/pg_dump.h"
 
-/* No server raises it. */
-#define SQLSTATE_OUTDATED "72W01"
-
 static const char survey_query[] =
-	"SELECT pg_relation_filenode(c.oid) IS DISTINCT FROM c.relfilenode"
-	"  OR to_regclass(w.name) IS DISTINCT FROM c.oid"
-	"  OR EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0"
-	"   AND CASE WHEN pg_relation_filenode(c.oid) IS NOT NULL THEN a.attname::text IS DISTINCT FROM"
-	"   (pg_identify_object_as_address('pg_class'::regclass, c.oid, a.attnum)).object_names[3] END),"
+	"SELECT " IS_OVERTAKEN ","
 	" pg_relation_size(c.oid) / current_setting('block_size')::bigint,"
 	" pg_relation_size(c.oid) + coalesce((SELECT relpages FROM pg_class WHERE oid = c.reltoastrelid),"
 	"  0) * current_setting('block_size')::bigint"
 	" FROM unnest($1::oid[], $2::text[]) WITH ORDINALITY w (oid, name, place)"
 	" JOIN pg_class c USING (oid) ORDER BY place";
+
+/* No server raises it. */
+#define SQLSTATE_OUTDATED "72W01"
 
 bool
 extract_outdated(const Error *error)
@@ -34,8 +30,8 @@ extract_outdated(const Error *error)
 	return error_is(error, SQLSTATE_OUTDATED);
 }
 
-static bool
-outdated(Error *error)
+bool
+extract_set_outdated(Error *error)
 {
 	strlcpy(error->sqlstate, SQLSTATE_OUTDATED, sizeof(error->sqlstate));
 	error->retry = true;
@@ -48,7 +44,7 @@ locking_failed(const Extract *extract, Error *error)
 {
 	if (error_is(error, "42P01") || error_is(error, "3F000") || error_is(error, "42809") ||
 		error_is(error, "40P01") || error_is(error, "55P03"))
-		return outdated(error);
+		return extract_set_outdated(error);
 	if (error_is(error, "53200"))
 	{
 		error_detail(error, "The copy locks all %d tables at once, and so does pg_dump.",
@@ -207,13 +203,20 @@ survey_tables(Extract *extract, ManifestTable *const *tables, int count, Error *
 		{
 			error_set(error, "%s.%s was rewritten, truncated or altered after the snapshot",
 					  tables[i]->table.schema, tables[i]->table.name);
-			ok = outdated(error);
+			ok = extract_set_outdated(error);
 		}
 	}
 	PQclear(result);
 	pfree(oids.data);
 	pfree(names.data);
 	return ok;
+}
+
+static bool
+secure_tables(Extract *extract, Error *error)
+{
+	return lock_tables(extract, extract->locked, extract->locked_count, error) &&
+		   survey_tables(extract, extract->locked, extract->locked_count, error);
 }
 
 static void
@@ -261,11 +264,11 @@ extract_lock(Extract *extract, bool (*wanted)(void *context, Oid oid), void *con
 			(wanted == NULL || wanted(context, table->oid)))
 			tables[count++] = table;
 	}
-	if (count > 0 && !(lock_tables(extract, tables, count, error) &&
-					   survey_tables(extract, tables, count, error) &&
-					   describe_tables(extract, tables, count, error)))
-		return false;
-	return conn_run_script(extract->leader, "SAVEPOINT " EXTRACT_SAVEPOINT, error);
+	extract->locked = tables;
+	extract->locked_count = count;
+	return count == 0 ||
+		   (conn_run_script(extract->leader, "SAVEPOINT unlocked", error) &&
+			secure_tables(extract, error) && describe_tables(extract, tables, count, error));
 }
 
 /* pg_dump would fail at a table that it may not read, even one that is not taken. */
@@ -309,22 +312,39 @@ blank_passwords(char *dump, size_t length, Error *error)
 	return ok;
 }
 
+/* Whether the server is unlikely to have room for our locks and pg_dump's at the same time. */
+static bool
+locks_are_scarce(const Extract *extract, bool *scarce, Error *error)
+{
+	PGresult *result =
+		conn_select(extract->leader, error,
+					"SELECT $1 > current_setting('max_locks_per_transaction')::bigint"
+					" * current_setting('max_connections')::bigint",
+					text_number(extract->locked_count + extract->manifest.count).text);
+
+	*scarce = result != NULL && extract->locked_count > 0 && result_bool(result, 0, 0);
+	return conn_discard(result);
+}
+
 bool
 extract_dump(Extract *extract, const char *pg_dump, StringInfo dump, Error *error)
 {
 	int start = dump->len;
 	DumpProgram program;
 	const TableName *omitted;
+	bool scarce;
 	int count;
 
 	if (!pg_dump_choose(pg_dump, extract->leader->version, &program, error))
 		return false;
 	omitted = find_unreadable(extract, &count, error);
-	if (omitted == NULL)
+	if (omitted == NULL || !locks_are_scarce(extract, &scarce, error) ||
+		(scarce && !conn_run_script(extract->leader, "ROLLBACK TO unlocked", error)))
 		return false;
 	log_debug("dumping the schema with %s", program.path);
 	if (!pg_dump_run(&program, extract->leader, extract->snapshot.name, omitted, count, dump,
 					 error))
 		return locking_failed(extract, error);
-	return blank_passwords(dump->data + start, dump->len - start, error);
+	return (!scarce || secure_tables(extract, error)) &&
+		   blank_passwords(dump->data + start, dump->len - start, error);
 }

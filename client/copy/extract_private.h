@@ -8,8 +8,16 @@
 
 #include "copy/extract.h"
 
-/* Readers go back to this savepoint between tables, which frees the last table's locks. */
-#define EXTRACT_SAVEPOINT "between_tables"
+/*
+ * Whether the table in pg_class c, read under the snapshot by the name w.name, differs from what
+ * the server's caches say now. It holds for as long as the table is locked.
+ */
+#define IS_OVERTAKEN                                                                                \
+	"(pg_relation_filenode(c.oid) IS DISTINCT FROM c.relfilenode"                                   \
+	" OR to_regclass(w.name) IS DISTINCT FROM c.oid"                                                \
+	" OR EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0"              \
+	"  AND CASE WHEN pg_relation_filenode(c.oid) IS NOT NULL THEN a.attname::text IS DISTINCT FROM" \
+	"  (pg_identify_object_as_address('pg_class'::regclass, c.oid, a.attnum)).object_names[3] END))"
 
 struct Extract
 {
@@ -19,6 +27,11 @@ struct Extract
 	const Mapping *mapping;
 	Listing listing;
 	Manifest manifest; /* in the listing's order, and with its names */
+	ManifestTable **locked;
+	int locked_count;
 };
+
+/* Makes extract_outdated() hold for the error, and returns false. */
+extern bool extract_set_outdated(Error *error);
 
 #endif

@@ -4,12 +4,21 @@
  * DDL that waits for the leader's lock makes every later request for that table wait too, and no
  * server can see that the leader waits for its readers. So a reader locks with NOWAIT, and if that
  * is refused it reads the table on the leader's connection, which has the lock.
+ *
+ * The leader's session may end unnoticed, so a reader checks each table again under its own lock.
  */
 #include "postgres_fe.h"
 
 #include "copy/extract_private.h"
 
 #define PIECE_BYTES (128 * 1024)
+/* Going back to it frees the last table's locks. */
+#define EXTRACT_SAVEPOINT "between_tables"
+
+/* Divides by zero if the table is not the snapshot's, so that the COPY after it does not run. */
+#define PREPARE_CHECK                                                                              \
+	"PREPARE check_table (oid, text) AS SELECT 1 / count(*)"                                       \
+	" FROM pg_class c, (SELECT $2) w (name) WHERE c.oid = $1 AND NOT " IS_OVERTAKEN ";"
 
 struct ExtractRows
 {
@@ -38,9 +47,13 @@ extract_rows_open(Extract *extract, const atomic_bool *abort, Error *error)
 			conn_run_script(rows->own,
 							"SET synchronize_seqscans = off;"
 							"SET max_parallel_workers_per_gather = 0;"
+							"SET plan_cache_mode = force_generic_plan;" PREPARE_CHECK
 							"SAVEPOINT " EXTRACT_SAVEPOINT,
 							error))
 			return rows;
+		/* The snapshot has gone with the leader. */
+		error->retry |=
+			error_is(error, "22023") || error_is(error, "42704") || error_is(error, "55000");
 	}
 	extract_rows_close(rows);
 	return NULL;
@@ -128,15 +141,20 @@ reading_failed(ExtractRows *rows, Error *error)
 bool
 extract_rows_start(ExtractRows *rows, const RowRequest *request, Error *error)
 {
+	char *quoted = sql_table(request->table->table);
 	StringInfoData sql;
 	int copy_at;
 	bool ok;
 
 	rows->table = request->table->table;
 	initStringInfo(&sql);
-	appendStringInfoString(&sql, "ROLLBACK TO " EXTRACT_SAVEPOINT "; LOCK TABLE ONLY ");
-	sql_append_table(&sql, rows->table);
-	appendStringInfoString(&sql, " IN ACCESS SHARE MODE NOWAIT;");
+	appendStringInfo(&sql,
+					 "ROLLBACK TO " EXTRACT_SAVEPOINT ";"
+					 "LOCK TABLE ONLY %s IN ACCESS SHARE MODE NOWAIT; EXECUTE check_table (%u, ",
+					 quoted, request->table->oid);
+	sql_append_literal(&sql, quoted);
+	appendStringInfoString(&sql, ");");
+	pg_free(quoted);
 	copy_at = sql.len;
 	append_copy(&sql, request);
 
@@ -148,6 +166,12 @@ extract_rows_start(ExtractRows *rows, const RowRequest *request, Error *error)
 		rows->conn = rows->extract->leader;
 		rows->conn->abort = rows->own->abort;
 		ok = conn_run_script(rows->conn, sql.data + copy_at, error);
+	}
+	else if (!ok &&
+			 (error_is(error, "22012") || error_is(error, "42P01") || error_is(error, "3F000")))
+	{
+		error_set(error, "it was rewritten, truncated or altered after the snapshot");
+		extract_set_outdated(error);
 	}
 	pfree(sql.data);
 	return ok || reading_failed(rows, error);

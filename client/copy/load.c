@@ -130,6 +130,34 @@ prepare_table(Conn *target, const TableLoad *load, bool *freeze, Error *error)
 	return conn_discard(result) && (!*freeze || load_empty(target, load, error));
 }
 
+/*
+ * The source's old rows may break a check that is NOT VALID, so a table that is filled again is
+ * without those meanwhile. *restore is NULL, or the DDL that brings them back.
+ */
+static bool
+lift_checks(Conn *target, const TableLoad *load, char **restore, Error *error)
+{
+	PGresult *result = conn_select(
+		target, error,
+		"SELECT string_agg(format('ALTER TABLE %s DROP CONSTRAINT %I;', t.oid::regclass, conname), ''),"
+		" string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;"
+		"  COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L;', t.oid::regclass, conname,"
+		"  pg_get_constraintdef(c.oid), obj_description(c.oid, 'pg_constraint')), '')"
+		" FROM pg_constraint c JOIN pg_class t ON t.oid = conrelid WHERE conrelid = $1"
+		" AND contype = 'c' AND NOT convalidated AND coninhcount = 0 AND NOT relhassubclass"
+		" AND pg_has_role(relowner, 'USAGE')",
+		text_number(load->table->oid).text);
+	bool ok = result != NULL;
+
+	if (ok && result_text(result, 0, 0) != NULL)
+	{
+		*restore = pg_strdup(result_text(result, 0, 1));
+		ok = conn_run_script(target, result_text(result, 0, 0), error);
+	}
+	PQclear(result);
+	return ok;
+}
+
 /* Takes the unwanted fields out of COPY text, in which a tab or newline always ends one. */
 typedef struct FieldFilter
 {
@@ -299,12 +327,18 @@ bool
 load_rows(Conn *target, const char *name, TableLoad *load, Lsn lsn, const LoadInput *input,
 		  Error *error)
 {
+	char *checks = NULL;
 	int64 rows = 0;
 	bool freeze;
+	bool ok;
 
 	load->started = true;
-	if (!state_begin_marked(target, error) || !prepare_table(target, load, &freeze, error) ||
-		!write_rows(target, load, input, freeze, &rows, error))
+	ok = state_begin_marked(target, error) && prepare_table(target, load, &freeze, error) &&
+		 (!load->empty_first || lift_checks(target, load, &checks, error)) &&
+		 write_rows(target, load, input, freeze, &rows, error) &&
+		 (checks == NULL || conn_run_script(target, checks, error));
+	pg_free(checks);
+	if (!ok)
 		return load_failed(target, load, error);
 	load->rows += rows;
 	stats.copy_rows += rows;

@@ -64,7 +64,6 @@ object_label(const Object *object)
 	const ArchiveEntry *entry = object->entry;
 	const Object *named = object;
 	const char *prefix = "";
-	const char *tag;
 	char *label;
 
 	if (object->whole != NULL && archive_is(entry, "ACL", "COMMENT", "SECURITY LABEL"))
@@ -75,10 +74,9 @@ object_label(const Object *object)
 		named = object->whole;
 	}
 	entry = named->entry;
-	tag = entry->tag;
 	label = psprintf("%s%s %s%s%s", prefix,
 					 archive_is(entry, "FK CONSTRAINT") ? "foreign key" : entry->kind,
-					 entry->schema, entry->schema[0] != '\0' ? "." : "", tag);
+					 entry->schema, entry->schema[0] != '\0' ? "." : "", entry->tag);
 	for (char *at = label + strlen(prefix), *end = at + strlen(entry->kind);
 		 at < end && !archive_is(entry, "FK CONSTRAINT"); at++)
 		*at = (char) pg_ascii_tolower((unsigned char) *at);
@@ -237,7 +235,7 @@ objects_link(Objects *objects, const SchemaRequest *request)
 	const Archive *archive = request->archive;
 	Hash *by_id = hash_create();
 
-	*objects = (Objects){.request = request, .by_name = hash_create()};
+	*objects = (Objects){.request = request, .by_name = hash_create(), .renamed = hash_create()};
 	objects->objects = arena_array(&objects->arena, Object, archive->count);
 	for (int i = 0; i < archive->count; i++)
 	{
@@ -280,5 +278,6 @@ void
 objects_free(Objects *objects)
 {
 	hash_free(objects->by_name, NULL);
+	hash_free(objects->renamed, NULL);
 	arena_free(&objects->arena);
 }

@@ -41,6 +41,7 @@ typedef struct Objects
 	int count;
 	Object *objects;
 	Hash *by_name; /* the source's */
+	Hash *renamed; /* the names, without a schema, of relations that get another */
 } Objects;
 
 extern void objects_link(Objects *objects, const SchemaRequest *request);

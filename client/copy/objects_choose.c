@@ -34,6 +34,8 @@ place_relation(const Objects *objects, Object *object)
 
 	object->target = mapping_target_table(request->mapping, object->source);
 	exists = name_hash_get(request->survey->relations, object->target) != NULL;
+	if (strcmp(object->source.name, object->target.name) != 0)
+		*hash_put(objects->renamed, object->source.name, strlen(object->source.name)) = object;
 	if (object->table != NULL)
 	{
 		TableFate fate = request->fates[object->table - request->manifest->tables];
@@ -114,17 +116,34 @@ find_blocker(const Objects *objects, const Object *object)
 	return NULL;
 }
 
-static void
+/* A view that needs a key is dumped as one that gives nulls, and a rule that replaces it later. */
+static bool
+block_view(const Object *rule)
+{
+	if (rule->blocker == NULL || rule->whole == NULL || rule->whole->blocker != NULL ||
+		rule->whole->needed || !archive_is(rule->entry, "RULE") ||
+		!lexer_is(lexer_next(lexer_token(rule->entry->definition)), "OR"))
+		return false;
+	rule->whole->blocker = rule->blocker;
+	return true;
+}
+
+/* Whether it must be done again. */
+static bool
 mark_dependents(Objects *objects)
 {
+	bool again = false;
+
 	for (each_object(object, objects))
 	{
-		if (!object->needed)
+		if (!object->needed && object->blocker == NULL)
 			object->blocker = find_blocker(objects, object);
+		again |= block_view(object);
 		object->fresh = is_created_table(objects, object);
 		for (int i = 0; i < object->dependency_count; i++)
 			object->fresh |= object->dependencies[i]->fresh;
 	}
+	return again;
 }
 
 /* The schemas that hold a table which is taken. */
@@ -148,6 +167,9 @@ is_root(const Objects *objects, const Hash *used_schemas, const Object *object)
 	const ArchiveEntry *entry = object->entry;
 	const char *schema = archive_is(entry, "SCHEMA") ? entry->tag : entry->schema;
 
+	/* Grants on a schema that was not dumped itself. */
+	if (schema[0] == '\0' && strncmp(entry->tag, "SCHEMA ", strlen("SCHEMA ")) == 0)
+		return false;
 	if (object->needed)
 		return true;
 	if (object->whole != NULL || object->table != NULL ||
@@ -279,7 +301,8 @@ objects_choose(Objects *objects)
 			place_object(objects, object);
 	}
 	mark_needed(objects);
-	mark_dependents(objects);
+	while (mark_dependents(objects))
+		;
 
 	used_schemas = find_used_schemas(objects);
 	for (each_object(object, objects))

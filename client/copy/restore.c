@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "copy/fingerprint.h"
 #include "copy/load_plan.h"
 #include "copy/runner.h"
 #include "copy/workers.h"
@@ -35,8 +36,7 @@ struct Restore
 	DumpReader read_dump;
 	void *context;
 	Archive archive;
-	bool has_archive;
-	char fingerprint[24];
+	char *fingerprint; /* of the archive, once that has been read */
 
 	Survey survey;
 	LoadPlan plan;
@@ -56,7 +56,6 @@ create(Conn *target, const CopyOptions *options)
 	restore->loads = hash_create();
 	restore->runner = (Runner){
 		.target = target, .name = options->name, .omissions = omissions_create(), .jobs = 1};
-	strlcpy(restore->fingerprint, NO_FINGERPRINT, sizeof(restore->fingerprint));
 	return restore;
 }
 
@@ -68,6 +67,7 @@ restore_free(Restore *restore)
 	stats.copying = false;
 	conn_rollback(restore->target);
 	archive_free(&restore->archive);
+	pg_free(restore->fingerprint);
 	survey_free(&restore->survey);
 	load_plan_free(&restore->plan);
 	hash_free(restore->loads, NULL);
@@ -88,16 +88,15 @@ fetch_archive(Restore *restore, Error *error)
 {
 	StringInfoData dump;
 
-	if (restore->has_archive)
+	if (restore->fingerprint != NULL)
 		return true;
 	initStringInfo(&dump);
-	restore->has_archive = restore->read_dump(restore->context, &dump, error) &&
-						   archive_read(dump.data, dump.len, &restore->archive, error);
+	if (restore->read_dump(restore->context, &dump, error) &&
+		archive_read(dump.data, dump.len, &restore->archive, error))
+		restore->fingerprint =
+			fingerprint_take(&restore->archive, restore->plan.manifest, restore->options->mapping);
 	pfree(dump.data);
-	if (restore->has_archive)
-		snprintf(restore->fingerprint, sizeof(restore->fingerprint), UINT64_FORMAT,
-				 archive_fingerprint(&restore->archive));
-	return restore->has_archive;
+	return restore->fingerprint != NULL;
 }
 
 /* Tables that held rows before stay ready, and so hold the position back. */
@@ -131,7 +130,7 @@ static bool
 check_schema(Restore *restore, Error *error)
 {
 	char *stored;
-	bool ok;
+	bool ok = true;
 
 	if (restore->replication.phase == PHASE_STREAM)
 		return true;
@@ -144,11 +143,12 @@ check_schema(Restore *restore, Error *error)
 	if (!state_get_note(restore->target, restore->options->name, NOTE_SCHEMA, &stored, error))
 		return false;
 	restore->plan.whole = stored == NULL;
-	ok = stored == NULL || strcmp(stored, NO_FINGERPRINT) == 0 || fetch_archive(restore, error);
-	if (ok && restore->has_archive && strcmp(stored, restore->fingerprint) != 0)
+	if (stored != NULL && strcmp(stored, NO_FINGERPRINT) != 0)
 	{
-		restore->plan.whole = true;
-		ok = abandon(restore, error);
+		ok = fetch_archive(restore, error);
+		restore->plan.whole =
+			ok && fingerprint_differs(stored, restore->fingerprint, restore->options);
+		ok = ok && (!restore->plan.whole || abandon(restore, error));
 	}
 	pg_free(stored);
 	return ok;
@@ -233,7 +233,9 @@ create_schema(Restore *restore, Error *error)
 	}
 	return (!restore->runner.untouched || state_set_phase(target, name, PHASE_COPY, error)) &&
 		   (!restore->plan.whole ||
-			state_set_note(target, name, NOTE_SCHEMA, restore->fingerprint, error));
+			state_set_note(target, name, NOTE_SCHEMA,
+						   restore->fingerprint != NULL ? restore->fingerprint : NO_FINGERPRINT,
+						   error));
 }
 
 /* Emptying that cannot be in the one transaction of a table's rows. */
@@ -484,60 +486,6 @@ restore_resume(Conn *target, const CopyOptions *options, Error *error)
 
 	stats.copying = true;
 	ok = ok && restore_end(restore, error);
-	restore_free(restore);
-	return ok;
-}
-
-bool
-restore_remainder(Conn *target, const char *name, CopyRemainder *remainder, Error *error)
-{
-	PGresult *result = conn_select(
-		target, error,
-		"SELECT EXISTS (SELECT FROM walferry_state.steps WHERE " STEPS_DUE "), max(copy_lsn)"
-		" FROM walferry_state.tables WHERE name = $1 AND status = 'ready'",
-		name);
-
-	if (result != NULL)
-		*remainder =
-			(CopyRemainder){result_bool(result, 0, 0), lsn_from(result_text(result, 0, 1))};
-	return conn_discard(result);
-}
-
-/* A hold can have kept apply short of the copy, where the tables do not yet fit each other. */
-static bool
-is_caught_up(Restore *restore, bool *caught_up, Error *error)
-{
-	const char *name = restore->options->name;
-	CopyRemainder remainder;
-
-	if (!state_load(restore->target, name, &restore->replication, error) ||
-		!restore_remainder(restore->target, name, &remainder, error))
-		return false;
-	*caught_up = restore->replication.position >= remainder.highest_lsn;
-	return true;
-}
-
-static bool
-finish(Restore *restore, Error *error)
-{
-	Conn *target = restore->target;
-	const char *name = restore->options->name;
-
-	return steps_load(target, name, &restore->steps, error) &&
-		   runner_run_stage(&restore->runner, &restore->steps, STAGE_FINISH, error) &&
-		   report_omissions(restore, error) &&
-		   conn_run_script(target, "BEGIN; " STATE_COMMIT_DURABLY, error) &&
-		   steps_remove(target, name, STAGE_FINISH, error) &&
-		   conn_run_script(target, "COMMIT", error);
-}
-
-bool
-copy_finish(Conn *target, const CopyOptions *options, Error *error)
-{
-	Restore *restore = create(target, options);
-	bool caught_up;
-	bool ok = is_caught_up(restore, &caught_up, error) && (!caught_up || finish(restore, error));
-
 	restore_free(restore);
 	return ok;
 }

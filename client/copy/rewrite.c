@@ -43,11 +43,11 @@ replace_qualifier(Rewriter *rewriter, Token token)
 	const Object *found = NULL;
 	const Object *named;
 
-	if (rewriter->objects->request->mapping->table_count == 0)
+	if (!survey_has(rewriter->objects->renamed, name.text))
 		return;
-	while ((named = objects_next_named(rewriter->objects, &text)) != NULL)
+	while (found == NULL && (named = objects_next_named(rewriter->objects, &text)) != NULL)
 	{
-		if (named->relation && strcmp(named->source.name, name.text) == 0 && found == NULL)
+		if (named->relation && strcmp(named->source.name, name.text) == 0)
 			found = named;
 	}
 	if (found != NULL && strcmp(found->target.name, name.text) != 0)

@@ -329,6 +329,46 @@ plan_index(Planner *planner, Object *object, Step step)
 	pg_free(table);
 }
 
+/* NOT VALID is not for partitioned tables, and not for a key that the source has not checked. */
+static bool
+validates_apart(const Planner *planner, const Object *object)
+{
+	const char *text = object->entry->definition;
+	const Object *named;
+
+	if (!archive_is(object->entry, "FK CONSTRAINT") ||
+		lexer_find(text, "VALID").kind != TOKEN_END ||
+		lexer_find(text, "ENFORCED").kind != TOKEN_END)
+		return false;
+	while ((named = objects_next_named(&planner->objects, &text)) != NULL)
+	{
+		if (!is_loaded_table(named) || named->table->lineage.count > 1)
+			return false;
+	}
+	return is_loaded_table(object->whole);
+}
+
+/* Where the target's own rows break the key, it then still holds for new ones. */
+static void
+plan_foreign_key(Planner *planner, Object *object, Step step)
+{
+	const char *definition = object->entry->definition;
+	Token name = lexer_next(lexer_find(definition, "CONSTRAINT"));
+	char *text = psprintf("%.*s NOT VALID;", (int) (lexer_find(definition, ";").start - definition),
+						  definition);
+	char *label = psprintf("the validation of %s", planner->label);
+
+	step.parent = object->step = add_text(planner, object, text, text + strlen(text), step);
+	step.label = label;
+	appendStringInfoString(&planner->sql, "ALTER TABLE ONLY ");
+	sql_append_table(&planner->sql, object->whole->target);
+	appendStringInfo(&planner->sql, " VALIDATE CONSTRAINT %.*s", (int) (name.end - name.start),
+					 name.start);
+	add_step(planner, step);
+	pg_free(label);
+	pg_free(text);
+}
+
 static void
 plan_whole_text(Planner *planner, Object *object, Step step)
 {
@@ -380,6 +420,8 @@ plan_object(Planner *planner, Object *object)
 		plan_table(planner, object, step);
 	else if (step.stage == STAGE_INDEX)
 		plan_index(planner, object, step);
+	else if (validates_apart(planner, object))
+		plan_foreign_key(planner, object, step);
 	else
 		plan_whole_text(planner, object, step);
 	if (object->step != NULL)
