@@ -145,6 +145,24 @@ for my $decoder (qw(walferry pgoutput))
 }
 
 {
+	my $s = $pair->scenario('reversed');
+	my @back = (
+		'--source', $s->target_conninfo, '--target', $s->source_conninfo,
+		'--name', $s->name . '_reverse');
+	$s->source_sql('CREATE TABLE t (id int PRIMARY KEY)');
+	$s->sync;
+	$s->walferry_ok([ 'cutover', '--fence', '--reverse' ]);
+	is_deeply([ @{ status($s) }{qw(reversed_by problems)} ], [ $back[-1], [] ], 'status after --reverse');
+	$s->walferry_ok(['drop']);
+	$s->target_sql('INSERT INTO t VALUES (1)');
+	$s->sync(@back);
+	$s->is_equal('drop spares the way back');
+	$s->walferry_ok([ 'drop', @back ]);
+	is(leftovers($s), '|', 'which goes under its own name');
+	$s->finish;
+}
+
+{
 	my $s = $pair->scenario('drop halves');
 	my $other = $pair->scenario('bystander');
 	my $name = $s->name;

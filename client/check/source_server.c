@@ -95,6 +95,14 @@ check_slot(Check *check, const SlotInfo *slot, Error *error)
 	const char *name = check->copy.name;
 	Finding *finding;
 
+	if (replication->reversed[0] != '\0')
+	{
+		finding = findings_add(&check->findings, SEVERITY_PROBLEM, "slot",
+							   "the replication \"%s\" has ended with cutover --reverse", name);
+		finding_fix(finding, "Pass --name %s, with --source and --target swapped.",
+					replication->reversed);
+		return true;
+	}
 	if (replication->exists)
 	{
 		if (!check->thorough || slot_validate(check->source, name, replication->source_system,

@@ -20,15 +20,17 @@
 /* The server writes the JSON, so that numbers keep their digits. */
 static const char json_cursor[] =
 	"DECLARE entries NO SCROLL CURSOR FOR SELECT (SELECT row_to_json(e) FROM (SELECT id, name,"
-	" " SQL_ISO_TIME("time") " AS time, conflict, resolution, op, schema_name, table_name, key,"
-	" new_row, old_row, target_row, columns, lsn, xid,"
-	" " SQL_ISO_TIME("commit_time") " AS commit_time, sqlstate, message) e)" ENTRIES " ORDER BY id";
+	" to_char(time, " ISO_TIME ") AS time, conflict, resolution, op, schema_name, table_name, key,"
+	" new_row, old_row, target_row, columns, lsn, xid, to_char(commit_time, " ISO_TIME ")"
+	" AS commit_time, sqlstate, message) e)" ENTRIES " ORDER BY id";
 
 static const char text_cursor[] =
-	"DECLARE entries NO SCROLL CURSOR FOR SELECT concat_ws('  ',"
-	" " SQL_ISO_TIME("time") ", lsn, conflict, resolution, schema_name || '.' || table_name, op,"
-	" left(coalesce(key, old_row, new_row)::text, 200), 'differs in ' || columns::text, message)"
-	ENTRIES " ORDER BY id";
+	"DECLARE entries NO SCROLL CURSOR FOR SELECT concat_ws('  ', to_char(time, " ISO_TIME "), lsn,"
+	" conflict, resolution, schema_name || '.' || table_name, op,"
+	" left(coalesce(key, old_row, new_row)::text, 200), 'differs in ' || columns::text,"
+	" message)" ENTRIES " ORDER BY id";
+
+static const char prune_statement[] = "DELETE" ENTRIES;
 
 /* The parameters of ENTRIES. */
 typedef struct Filter
@@ -137,7 +139,7 @@ list_entries(Conn *target, const Filter *filter, bool json, Error *error)
 static bool
 prune_entries(Conn *target, const Filter *filter, bool json, Error *error)
 {
-	PGresult *result = conn_select(target, error, "DELETE" ENTRIES, FILTER_VALUES(filter));
+	PGresult *result = conn_select(target, error, prune_statement, FILTER_VALUES(filter));
 
 	if (result != NULL)
 		printf(json ? "{\"pruned\":%s}\n" : "entries pruned: %s\n", PQcmdTuples(result));
@@ -155,7 +157,8 @@ command_conflicts(const Options *options, Error *error)
 	initStringInfo(&filter.schemas);
 	initStringInfo(&filter.tables);
 	ok = target != NULL && follow_require(target, options->name, &replication, error) &&
-		 resolve_time(target, "--since", options->since, filter.since, sizeof(filter.since), error) &&
+		 resolve_time(target, "--since", options->since, filter.since, sizeof(filter.since),
+					  error) &&
 		 resolve_time(target, "--before", options->before, filter.before, sizeof(filter.before),
 					  error) &&
 		 resolve_tables(target, options->table, &filter, error) &&

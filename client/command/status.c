@@ -15,12 +15,13 @@
 static const char unknown_status[] =
 	"{\"name\":null,\"phase\":null,\"running\":null,\"decoder\":null,\"position\":null,"
 	"\"commit_time\":null,\"source_lsn\":null,\"lag_bytes\":null,\"lag_seconds\":null,"
-	"\"retained_wal_bytes\":null,\"slot\":null,\"fenced\":null,\"tables\":[],\"conflicts\":{},"
+	"\"retained_wal_bytes\":null,\"slot\":null,\"fenced\":null,"
+	"\"reversed_by\":null,\"tables\":[],\"conflicts\":{},"
 	"\"last_error\":null,\"warnings\":[],\"problems\":[]}";
 
 static const char state_query[] =
 	"SELECT json_build_object('phase', phase, 'decoder', decoder, 'position', position,"
-	" 'commit_time', " SQL_ISO_TIME("commit_time") ","
+	" 'commit_time', to_char(commit_time, iso),"
 	" 'tables', (SELECT coalesce(json_agg(json_build_object('schema', lineage[1],"
 	"   'table', lineage[2], 'target_schema', target_schema, 'target_table', target_table,"
 	"   'status', status, 'rows_copied', rows_copied, 'bytes_copied', bytes_copied,"
@@ -28,13 +29,12 @@ static const char state_query[] =
 	"  FROM walferry_state.tables WHERE name = $1 AND status <> 'ignored'),"
 	" 'conflicts', (SELECT coalesce(json_object_agg(conflict, count ORDER BY conflict), '{}')"
 	"  FROM walferry_state.conflict_counts WHERE name = $1),"
-	" 'last_error', (SELECT json_build_object('time', " SQL_ISO_TIME("time") ","
+	" 'last_error', (SELECT json_build_object('time', to_char(time, iso),"
 	"   'exit_code', exit_code, 'lsn', lsn, 'message', message, 'detail', nullif(detail, ''),"
 	"   'hint', nullif(hint, '')) FROM walferry_state.errors WHERE name = $1),"
-	" 'warnings', (SELECT coalesce(json_agg(json_build_object("
-	"   'time', " SQL_ISO_TIME("time") ", 'message', message) ORDER BY id), '[]')"
-	"  FROM walferry_state.warnings WHERE name = $1))"
-	" FROM walferry_state.replications WHERE name = $1";
+	" 'warnings', (SELECT coalesce(json_agg(json_build_object('time', to_char(time, iso),"
+	"   'message', message) ORDER BY id), '[]') FROM walferry_state.warnings WHERE name = $1))"
+	" FROM walferry_state.replications, (SELECT " ISO_TIME ") f (iso) WHERE name = $1";
 
 static bool
 merge_json(json_t *status, PGresult *result, Error *error)
@@ -72,6 +72,8 @@ read_target(const Options *options, json_t *status, Replication *replication, Er
 		json_object_set_new(status, "phase", json_string("none"));
 		json_object_set_new(status, "running", json_boolean(pid != 0));
 	}
+	if (replication->reversed[0] != '\0')
+		json_object_set_new(status, "reversed_by", text_to_json(replication->reversed));
 	if (ok && replication->exists)
 		ok = merge_json(status, conn_select(target, error, state_query, options->name), error);
 	conn_close(target);
@@ -95,12 +97,12 @@ describe_slot(json_t *status, const SlotInfo *slot)
 {
 	const char *wal = slot->lost ? "lost" : slot_is_endangered(slot) ? "at-risk" : "kept";
 
-	json_object_set_new(status, "slot",
-						json_pack("{so sb ss so so}", "plugin", text_to_json(slot->plugin), "active",
-								  slot->active_pid != 0, "wal", wal, "confirmed_lsn",
-								  lsn_to_json(slot->confirmed), "safe_wal_bytes",
-								  slot->safe_bytes >= 0 ? json_integer(slot->safe_bytes)
-														: json_null()));
+	json_object_set_new(
+		status, "slot",
+		json_pack("{so sb ss so so}", "plugin", text_to_json(slot->plugin), "active",
+				  slot->active_pid != 0, "wal", wal, "confirmed_lsn", lsn_to_json(slot->confirmed),
+				  "safe_wal_bytes",
+				  slot->safe_bytes >= 0 ? json_integer(slot->safe_bytes) : json_null()));
 	json_object_set_new(status, "retained_wal_bytes",
 						distance_to_json(slot->restart, slot->wal_end));
 	if (json_is_null(json_object_get(status, "running")))
@@ -151,6 +153,7 @@ read_source(const Options *options, json_t *status, const Replication *replicati
 
 	/* A slot that is in use moves on after the position was read, and would seem to be ahead. */
 	if (ok && replication->exists && replication->decoder != DECODER_UNSET &&
+		replication->reversed[0] == '\0' &&
 		!slot_validate(source, options->name, replication->source_system,
 					   in_use ? LSN_NONE : replication->position, error))
 		add_problem(status, error->message);
@@ -172,8 +175,8 @@ command_status(const Options *options, Error *error)
 	json_t *status = json_loads(unknown_status, 0, NULL);
 	Replication replication = {0};
 	bool has_target = options->target != NULL && read_target(options, status, &replication, error);
-	bool ok = has_target || options->target == NULL ||
-			  tolerate(status, options->source != NULL, error);
+	bool ok =
+		has_target || options->target == NULL || tolerate(status, options->source != NULL, error);
 
 	if (ok && options->source != NULL && !read_source(options, status, &replication, error))
 		ok = tolerate(status, has_target, error);

@@ -52,6 +52,9 @@ print_phase(const json_t *status)
 
 	if (phase != NULL && strcmp(phase, "none") == 0)
 		print_line("phase", "not started");
+	else if (has(status, "reversed_by"))
+		print_line("phase", "ended by cutover --reverse: see --name %s, with the sides swapped",
+				   text_of(status, "reversed_by"));
 	else
 		print_line("phase", "%s, %s", phase != NULL ? phase : "unknown without the target",
 				   running ? "running" : "not running");
@@ -72,16 +75,15 @@ print_source(const json_t *status)
 	if (json_is_object(slot))
 	{
 		const char *wal = text_of(slot, "wal");
+		const char *risk = ", about to be lost: see max_slot_wal_keep_size";
+		SizeText retained = text_size(number_of(status, "retained_wal_bytes"));
 
 		print_line("slot", "%s, %s", text_of(slot, "plugin"),
 				   json_is_true(json_object_get(slot, "active")) ? "active" : "inactive");
 		if (strcmp(wal, "lost") == 0)
 			print_line("retained WAL", "lost: the slot has been invalidated");
 		else
-			print_line("retained WAL", "%s%s",
-					   text_size(number_of(status, "retained_wal_bytes")).text,
-					   strcmp(wal, "at-risk") == 0 ? ", about to be lost: see max_slot_wal_keep_size"
-												   : "");
+			print_line("retained WAL", "%s%s", retained.text, strcmp(wal, "kept") != 0 ? risk : "");
 	}
 	else if (has(status, "source_lsn"))
 		print_line("slot", "none");
@@ -117,10 +119,10 @@ print_tables(const json_t *tables)
 	size_t ready = 0;
 	size_t i;
 
-	json_array_foreach(tables, i, table)
+	json_array_foreach (tables, i, table)
 		ready += is_ready(table);
 	print_line("tables", "%zu of %zu ready", ready, json_array_size(tables));
-	json_array_foreach(tables, i, table)
+	json_array_foreach (tables, i, table)
 	{
 		if (ready <= READY_TABLES_SHOWN || !is_ready(table))
 			print_table(table);
@@ -136,7 +138,7 @@ print_conflicts(json_t *conflicts)
 
 	if (json_object_size(conflicts) == 0)
 		print_line(label, "none");
-	json_object_foreach(conflicts, kind, count)
+	json_object_foreach (conflicts, kind, count)
 	{
 		print_line(label, "%s: " INT64_FORMAT, kind, (int64) json_integer_value(count));
 		label = "";
@@ -186,11 +188,11 @@ status_print(const json_t *status)
 		print_conflicts(json_object_get(status, "conflicts"));
 		print_error(json_object_get(status, "last_error"));
 	}
-	json_array_foreach(warnings, i, item)
+	json_array_foreach (warnings, i, item)
 	{
 		if (i + WARNINGS_SHOWN >= json_array_size(warnings))
 			print_line("warning", "%s %s", text_of(item, "time"), text_of(item, "message"));
 	}
-	json_array_foreach(json_object_get(status, "problems"), i, item)
+	json_array_foreach (json_object_get(status, "problems"), i, item)
 		print_line("problem", "%s", json_string_value(item));
 }

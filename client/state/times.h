@@ -1,9 +1,9 @@
 /*
- * A time from walferry_state, written as the stream writes times. Sessions are in UTC.
+ * The format for to_char that writes a time as the stream does. Sessions are in UTC.
  */
 #ifndef STATE_TIMES_H
 #define STATE_TIMES_H
 
-#define SQL_ISO_TIME(column) "to_char(" column ", 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"')"
+#define ISO_TIME "'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"'"
 
 #endif
