@@ -172,6 +172,14 @@ sub fixes
 		summary(check($s, '--source', "$source[1] options='-c dynamic_library_path=$empty'")),
 		{ exit => 3, 'plugin-missing' => 'problem' },
 		'a plugin that is not installed');
+
+	$node->safe_psql('postgres', "SELECT pg_create_physical_replication_slot('s' || g) FROM generate_series(1, 3) g");
+	is_deeply(summary(check($s, @source)), { exit => 0, slots => 'warning' }, 'the last free slot');
+
+	$node->stop;
+	$node->set_standby_mode;
+	$node->start;
+	is(check($s, '--target', $source[1])->{'target-standby'}{severity}, 'problem', 'a standby as the target');
 	$node->stop;
 	$s->finish;
 }

@@ -99,6 +99,12 @@ for my $decoder (qw(walferry pgoutput))
 	$s->sync(@role);
 	$s->is_equal('and for the run');
 
+	$s->source_sql('SELECT lo_create(0)');
+	like($s->walferry_ok([ 'check', @role ])->{stdout}, qr/^warning: .* may not read large objects/m,
+		'large objects of another role');
+	like($s->walferry_exits([ 'check', @role, '--ddl', 'replicate' ], 3)->{stdout},
+		qr/fix: CREATE EXTENSION walferry/, '--ddl replicate without the extension');
+
   SKIP:
 	{
 		skip 'this server has no output_plugin_libraries', 3

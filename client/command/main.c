@@ -11,22 +11,6 @@
 #include "monitor/server.h"
 #include "monitor/watcher.h"
 
-/* PENDING: makes the linker look for the real functions before it reaches zz_pending.c. */
-#include "command/follow.h"
-#include "command/preflight.h"
-#include "command/verbs.h"
-void (*const pending_references[])(void) = {
-	(void (*)(void)) command_check,			  (void (*)(void)) command_run,
-	(void (*)(void)) command_status,		  (void (*)(void)) command_verify,
-	(void (*)(void)) command_resync,		  (void (*)(void)) command_schema_diff,
-	(void (*)(void)) command_conflicts,		  (void (*)(void)) command_skip,
-	(void (*)(void)) command_cutover,		  (void (*)(void)) command_capture,
-	(void (*)(void)) command_apply,			  (void (*)(void)) command_print_trail,
-	(void (*)(void)) command_prune_trail,	  (void (*)(void)) command_drop,
-	(void (*)(void)) mapping_pattern_problem, (void (*)(void)) preflight_run,
-	(void (*)(void)) follow_require};
-/* END PENDING */
-
 static bool
 run_verb(const VerbSpec *verb, const Options *options, bool *threads_ended, Error *error)
 {

@@ -109,20 +109,21 @@ describe_slot(json_t *status, const SlotInfo *slot)
 		json_object_set_new(status, "running", json_boolean(slot->active_pid != 0));
 }
 
-/* By the source's clock, which also gave the commit time. */
+/* By the source's clock, which gave the commit time. Null while nothing has been applied. */
 static bool
 measure_lag(Conn *source, json_t *status, Lsn position, Lsn wal_end, Error *error)
 {
 	json_object_set_new(status, "lag_bytes", distance_to_json(position, wal_end));
 	return position == LSN_NONE ||
-		   merge_json(status,
-					  conn_select(source, error,
-								  "SELECT json_build_object('lag_seconds', CASE WHEN $1 THEN 0.0"
-								  " ELSE round(abs(extract(epoch FROM now() - $2::timestamptz))"
-								  "::numeric, 3) END)",
-								  position >= wal_end ? "true" : "false",
-								  json_string_value(json_object_get(status, "commit_time"))),
-					  error);
+		   merge_json(
+			   status,
+			   conn_select(source, error,
+						   "SELECT json_build_object('lag_seconds', CASE WHEN $1 THEN 0.0"
+						   " WHEN $2::timestamptz IS NOT NULL THEN round(greatest("
+						   "extract(epoch FROM now() - $2::timestamptz), 0)::numeric, 3) END)",
+						   position >= wal_end ? "true" : "false",
+						   json_string_value(json_object_get(status, "commit_time"))),
+			   error);
 }
 
 static bool
