@@ -112,12 +112,21 @@ $s->target->start;
 $s->wait_for_catchup;
 is($http->get("$url/health")->{status}, 200, 'and then it is again');
 
-is($run->stop, 0, 'it ends cleanly');
+# The thread that watches the source reads this view.
+my $blocker = $s->source_session;
+$blocker->query_safe('BEGIN; ALTER VIEW pg_catalog.pg_prepared_xacts OWNER TO postgres');
+$s->wait_for_source('SELECT count(*) > 0 FROM pg_locks WHERE NOT granted');
+$s->target_sql('ALTER TABLE t ADD CHECK (id < 300)');
+$s->source_sql('INSERT INTO t VALUES (300)');
+is($run->wait_for_exit, 4, 'a watcher that gets no answer does not hold up the exit');
+$blocker->quit;
+
 my @entries = map { decode_json($_) } split /\n/, $run->stderr;
 is_deeply([ grep { $_->{time} !~ /\A\d{4}-.*Z\z/ || !$_->{level} || !$_->{message} } @entries ],
 	[], 'each line of the log is JSON with time, level and message');
 ok((grep { $_->{level} eq 'warning' && $_->{detail} && $_->{hint} } @entries),
 	'detail and hint are fields');
+is_deeply([ @{ $entries[-1] }{qw(level sqlstate)} ], [ 'error', '23514' ], 'and so is the SQLSTATE');
 $s->finish;
 
 done_testing();

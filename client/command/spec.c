@@ -73,7 +73,7 @@ const OptionSpec option_specs[] = {
 	{"split-size", "SIZE", OPTION_BYTES, FIELD(split_size), .verbs = VERBS_FOLLOWING | VERB_CHECK,
 	 .in_config = true, .least = 8192, .most = INT64CONST(1) << 46, .preset = "512MB",
 	 .help = "copy larger tables in parts, side by side"},
-	{"standby", NULL, OPTION_SWITCH, FIELD(standby), .verbs = VERB_RUN | VERB_APPLY,
+	{"standby", NULL, OPTION_SWITCH, FIELD(standby), .verbs = VERB_RUN | VERB_CAPTURE | VERB_APPLY,
 	 .in_config = true, .help = "wait as a hot spare while another client has the name"},
 	{"segment-size", "SIZE", OPTION_BYTES, FIELD(segment_size), .verbs = VERB_CAPTURE,
 	 .in_config = true, .least = 1024, .most = INT64CONST(1) << 40, .preset = "64MB",
