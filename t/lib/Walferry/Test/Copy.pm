@@ -29,8 +29,14 @@ sub schema_of
 			'--exclude-schema=walferry*', @args, $s->$conninfo
 		]);
 	croak $result->{stderr} if $result->{exit};
-	return join "\n", grep { /\S/ && !/\A(?:--|\\)|EXTENSION.* walferry/ } split /\n/,
-	  $result->{stdout};
+	my $script = $result->{stdout};
+
+	# Versions differ in the defaults of "public", in multiranges, and in how they print a view.
+	if ($s->source->pg_version->major ne $s->target->pg_version->major)
+	{
+		$script =~ s/^.* SCHEMA public .*$|,\n.*multirange_type_name.*|\b[a-z_]+\.//mg;
+	}
+	return join "\n", grep { /\S/ && !/\A(?:--|\\)|EXTENSION.* walferry/ } split /\n/, $script;
 }
 
 sub add_gate
