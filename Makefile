@@ -47,11 +47,9 @@ check-versions:
 			$(MAKE) check PG_CONFIG=$$pg_config LOG_NAME=$$version || failed="$$failed $$version"; \
 	done; test -z "$$failed" || { echo "Failed on PostgreSQL$$failed" >&2; exit 1; }
 
-TESTED_CLIENT := $(if $(wildcard client/command/main.c),$(PROGRAM))
-
 # T selects tests, V=1 shows each assertion, JOBS runs files side by side.
-tap: $(TESTED_CLIENT)
-	@WALFERRY_PROGRAM=$(TESTED_CLIENT) tools/run-tests tap $(if $(V),--verbose) --jobs=$(or $(JOBS),1) \
+tap: $(PROGRAM)
+	@WALFERRY_PROGRAM=$(PROGRAM) tools/run-tests tap $(if $(V),--verbose) --jobs=$(or $(JOBS),1) \
 		$(or $(T),$(sort $(wildcard t/[0-8]*.pl)))
 
 regress:

@@ -51,7 +51,7 @@ FUZZ_PROGRAMS := $(FUZZ_SOURCES:%.c=build/fuzz/%)
 
 .PHONY: client unit fuzz FORCE
 
-client: $(if $(wildcard $(MAIN_SOURCE)),$(PROGRAM),build/$(FLAVOR)/libwalferry.a)
+client: $(PROGRAM)
 
 # Keep the words $(1) in the target, touching it only when they change.
 record = @mkdir -p $(@D) && printf '%s\n' $(1) >$@.$$$$ && \
