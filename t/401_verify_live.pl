@@ -85,16 +85,22 @@ subtest 'a table that is rewritten after the snapshot' => sub {
 	my $s = $pair->scenario('rewrite');
 	$s->both_sql('CREATE TABLE a AS SELECT 1 AS n; CREATE TABLE b AS SELECT 1 AS n');
 
-	# Tables are locked in order, so verify has its snapshots and waits at the first.
+	# Tables are locked in order, so verify has its snapshots and waits at the first.  If that wait
+	# times out first, verify starts again for that reason, and the round shows nothing.
 	my $blocker = $s->source_session;
-	$blocker->query_safe('BEGIN; LOCK a');
-	my $verify = $s->start('verify');
-	$s->wait_for_source(q{SELECT count(*) = 1 FROM pg_locks WHERE relation = 'a'::regclass AND NOT granted});
-	$verify->signal('STOP');
-	$blocker->query_safe('TRUNCATE b; INSERT INTO b VALUES (1); COMMIT');
+	my $result;
+	wait_until(
+		'a round in which the rewrite comes in time',
+		sub {
+			$blocker->query_safe('BEGIN; LOCK a');
+			my $verify = $s->start('verify');
+			$s->wait_for_source(q{SELECT count(*) = 1 FROM pg_locks WHERE relation = 'a'::regclass AND NOT granted});
+			$blocker->query_safe('TRUNCATE b; INSERT INTO b VALUES (1); COMMIT');
+			$result = $verify->result;
+			return $result->{exit} || $result->{stderr} =~ /table b was rewritten/;
+		});
+	is($result->{exit}, 0, 'does not read as empty');
 	$blocker->quit;
-	is($verify->signal('CONT')->wait_for_exit, 0, 'does not read as empty');
-	like($verify->stderr, qr/taking a new snapshot/, 'since verify starts again');
 	$s->finish;
 };
 

@@ -60,6 +60,8 @@ subtest 'what the stream does not carry' => sub {
 	$s->source_sql(q{SELECT lo_from_bytea(7, 'other')});
 	$s->walferry_exits([ 'cutover', '--fence' ], 1, qr/large object of its own.*The fence is not up/s);
 	is($s->target_sql(q{SELECT lo_get(7) = 'own'}), 't', q{the target's own is kept});
+	$s->walferry_ok([ 'cutover', '--existing-rows', 'merge' ]);
+	is($s->target_sql(q{SELECT lo_get(7) = 'other'}), 't', 'unless it may be replaced');
 	$s->finish;
 };
 
@@ -92,7 +94,13 @@ subtest 'the fence' => sub {
 		qr/not verified.*writes were stopped for \d+\.\d+ s/s, 'a repeat goes through');
 	is($s->target_sql(q{SELECT count(*) FROM pg_trigger WHERE tgname ~ '^walferry_fence'}), 0, 'the fence is not replicated');
 
-	like($s->walferry_ok([ 'cutover', '--unfence' ])->{stdout}, qr/the fence is lifted/, '--unfence');
+	my $reader = $s->source_session;
+	$reader->query_safe('BEGIN; TABLE t');
+	my $unfence = $s->start('cutover', '--unfence');
+	$unfence->wait_for_log(qr/takes writes again/);
+	$s->source_sql('INSERT INTO t VALUES (4)');
+	$reader->quit;
+	like($unfence->result->{stdout}, qr/the fence is lifted/, '--unfence frees writes even before a reader ends');
 	is($s->source_sql(q{SELECT count(*) FROM pg_namespace WHERE nspname ~ '^walferry_fence'}), 0, 'leaves nothing behind');
 	like($s->walferry_ok([ 'cutover', '--unfence' ])->{stdout}, qr/has no fence/, 'and can be repeated');
 	$s->source_sql('INSERT INTO t VALUES (3)');
@@ -152,6 +160,7 @@ subtest 'the way back' => sub {
 	$s->is_equal('the printed command applies through the fence, and copies nothing');
 	is_fenced($s->source, $s, 'INSERT INTO bag VALUES (3)');
 	$s->walferry_exits([ 'run', '--until', 'now' ], 1, qr/has ended with cutover --reverse/, 'nothing can echo');
+	$s->walferry_exits([ 'verify', '--repair' ], 1, qr/cannot repair/, 'nor be repaired from the old database');
 
 	$s->walferry_ok([ 'cutover', '--fence', @back ], 'cutting back');
 	$s->is_equal('brings the sequences', sequences => 1);

@@ -46,7 +46,8 @@ barrier_open(Barrier *barrier, const Options *options, Error *error)
 		!state_load(barrier->target, options->name, &barrier->replication, error) ||
 		!barrier_find_opposite(barrier->source, barrier->target, &barrier->opposite, error))
 		return false;
-	barrier->exact = barrier->replication.exists && barrier->replication.decoder != DECODER_UNSET;
+	barrier->exact = barrier->replication.exists && barrier->replication.decoder != DECODER_UNSET &&
+					 barrier->replication.reversed[0] == '\0';
 	for (Side side = 0; side < SIDES; side++)
 		encodings[side] = PQparameterStatus(views[side].conn->pg, "server_encoding");
 	for (Side side = 0; side < SIDES; side++)

@@ -47,7 +47,10 @@ drain(const Cutover *cutover, Lsn *lsn, Error *error)
 static bool
 copy_large_objects(Cutover *cutover, Error *error)
 {
+	ExistingRows existing = cutover->options->existing_rows;
+
 	return large_objects_copy(cutover->source, cutover->target, cutover->options->name,
+							  existing == EXISTING_MERGE || existing == EXISTING_TRUNCATE,
 							  &cutover->large_objects, error);
 }
 
@@ -91,10 +94,12 @@ catch_up(Cutover *cutover, Error *error)
 {
 	const Options *options = cutover->options;
 	const LargeObjectCounts *objects = &cutover->large_objects;
-	int count;
+	int count = 0;
 	Lsn lsn;
 
-	if (!resync_tables(cutover->source, cutover->target, options, is_unlogged, &count, error) ||
+	/* In a two-way pair an unlogged table of the target has rows that the source never got. */
+	if ((!cutover->two_way &&
+		 !resync_tables(cutover->source, cutover->target, options, is_unlogged, &count, error)) ||
 		!drain(cutover, &lsn, error))
 		return false;
 	printf("applied up to %s\n", lsn_format(lsn).text);

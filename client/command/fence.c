@@ -7,9 +7,6 @@
 #include "catalog/listing.h"
 #include "command/fence.h"
 
-/* The longest that the application's statements queue behind one of ours. */
-#define LOCK_PATIENCE "200ms"
-#define RETRY_MS 300
 #define POLL_MS 10
 #define REPORT_MICROS (5 * MICROS_PER_SECOND)
 
@@ -17,6 +14,12 @@
 #define FUNCTION                                                                                   \
 	"(SELECT p.oid FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace"                   \
 	" WHERE n.nspname = 'walferry_fence' AND p.proname = $1)"
+
+/*
+ * How long the application's statements may queue behind one of ours, try after try. Autovacuum
+ * gives way only to a wait longer than deadlock_timeout.
+ */
+static const int patience_ms[] = {100, 100, 200, 400, 1500};
 
 static const char open_body[] = "BEGIN RETURN NULL; END";
 
@@ -84,36 +87,41 @@ define_function(Conn *source, const char *name, bool closed, Error *error)
 	return ok;
 }
 
-/* Runs each row's statements in a transaction of their own, giving way while the table is busy. */
+/* Gives way while the table is busy. */
 static bool
-run_politely(Conn *source, PGresult *statements, Error *error)
+run_politely(Conn *source, const char *table, const char *statements, const char *meanwhile,
+			 Error *error)
 {
-	bool ok = statements != NULL;
-
-	for (int i = 0; ok && i < PQntuples(statements); i++)
+	for (size_t tries = 0;; tries++)
 	{
-		char *sql = psprintf("SET LOCAL lock_timeout = '" LOCK_PATIENCE "';"
-							 "SET LOCAL synchronous_commit = off; %s",
-							 result_text(statements, i, 1));
-		int64 report_at = 0;
+		int patience = patience_ms[tries % lengthof(patience_ms)];
+		char *sql = psprintf("SET LOCAL lock_timeout = %d; SET LOCAL synchronous_commit = off; %s",
+							 patience, statements);
+		bool ok = conn_run_script(source, sql, error);
 
-		while (!(ok = conn_run_script(source, sql, error)) &&
-			   (error_is(error, "55P03") || error_is(error, "40P01")))
-		{
-			if (clock_steady() >= report_at)
-			{
-				log_info("waiting for the transactions that use %s on the source",
-						 result_text(statements, i, 0));
-				report_at = clock_steady() + REPORT_MICROS;
-			}
-			if (!interrupt_sleep(RETRY_MS, error))
-				break;
-		}
-		/* A table that has been dropped meanwhile needs nothing. */
-		ok = ok || error_is(error, "42P01");
 		pfree(sql);
+		/* A table that has been dropped meanwhile needs nothing. */
+		if (ok || error_is(error, "42P01"))
+			return true;
+		if (!error_is(error, "55P03") && !error_is(error, "40P01"))
+			return false;
+		if (tries % lengthof(patience_ms) == 0)
+			log_info("waiting for the transactions that use %s on the source%s", table, meanwhile);
+		if (!interrupt_sleep(2 * patience, error))
+			return false;
 	}
-	PQclear(statements);
+}
+
+/* Takes a result of tables and their statements, and runs each row as a transaction. */
+static bool
+run_each(Conn *source, PGresult *work, const char *meanwhile, Error *error)
+{
+	bool ok = work != NULL;
+
+	for (int i = 0; ok && i < PQntuples(work); i++)
+		ok = run_politely(source, result_text(work, i, 0), result_text(work, i, 1), meanwhile,
+						  error);
+	PQclear(work);
 	return ok;
 }
 
@@ -130,9 +138,9 @@ add_triggers(Conn *source, const char *name, const Mapping *mapping, Error *erro
 		if (listing.tables[i].included)
 			sql_array_add(&oids, text_number(listing.tables[i].oid).text);
 	}
-	ok = ok &&
-		 run_politely(source, conn_select(source, error, missing_triggers, name, sql_array(&oids)),
-					  error);
+	ok =
+		ok && run_each(source, conn_select(source, error, missing_triggers, name, sql_array(&oids)),
+					   "", error);
 	pfree(oids.data);
 	listing_free(&listing);
 	return ok;
@@ -209,6 +217,7 @@ fence_raise(Conn *source, const char *name, const Mapping *mapping, Error *error
 bool
 fence_remove(Conn *source, const char *name, Error *error)
 {
+	const char *meanwhile = ", which takes writes again, to remove the fence's triggers";
 	PGresult *found = conn_select(source, error, "SELECT " FUNCTION " IS NOT NULL", name);
 	bool exists = found != NULL && result_bool(found, 0, 0);
 
@@ -218,8 +227,8 @@ fence_remove(Conn *source, const char *name, Error *error)
 		return true;
 	if (!define_function(source, name, false, error))
 		return error_wrap(error, "could not lift the fence");
-	if (!run_politely(source, conn_select(source, error, own_triggers, name), error) ||
-		!run_politely(source, conn_select(source, error, drop_function, name), error))
+	if (!run_each(source, conn_select(source, error, own_triggers, name), meanwhile, error) ||
+		!run_each(source, conn_select(source, error, drop_function, name), meanwhile, error))
 		return error_wrap(error, "the source takes writes again, but the fence's triggers remain");
 	/* Another replication may have its fence there, or own the schema. */
 	return conn_run(source, error, "DROP SCHEMA IF EXISTS walferry_fence") ||

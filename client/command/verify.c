@@ -20,6 +20,10 @@
 #define JSON_SAMPLES 10000
 #define TOTAL_SAMPLES 100000
 
+static const char other_writers[] =
+	"SELECT name FROM walferry_state.tables WHERE name <> $1"
+	" AND target_schema = $2 AND target_table = $3 AND status <> $4";
+
 typedef struct Verification
 {
 	const Options *options;
@@ -112,11 +116,9 @@ check_sole_writer(Verification *verification, Pair *pair, Error *error)
 
 	if (!verification->barrier.replication.exists)
 		return true;
-	other = conn_select(verification->barrier.target, error,
-						"SELECT name FROM walferry_state.tables WHERE name <> $1"
-						" AND target_schema = $2 AND target_table = $3 AND status <> $4",
-						verification->options->name, pair->target.schema, pair->target.name,
-						table_status_name(TABLE_IGNORED));
+	other =
+		conn_select(verification->barrier.target, error, other_writers, verification->options->name,
+					pair->target.schema, pair->target.name, table_status_name(TABLE_IGNORED));
 	if (PQntuples(other) > 0)
 		pair->problem =
 			psprintf("it is not repaired, since the replication \"%s\" writes to it too",
@@ -180,7 +182,11 @@ check_inexact(const Verification *verification, Error *error)
 	PGresult *names;
 	bool others;
 
-	if (verification->barrier.replication.exists)
+	if (verification->barrier.replication.reversed[0] != '\0')
+		log_warning(
+			"\"%s\" has ended with cutover --reverse: comparing the two databases as they are",
+			options->name);
+	else if (verification->barrier.replication.exists)
 		log_warning("\"%s\" is fed from a trail: comparing the two databases as they are",
 					options->name);
 	else
@@ -213,7 +219,7 @@ verify(Verification *verification, Error *error)
 	if (!selection_check(barrier->source, options, error) ||
 		(!barrier->exact && !check_inexact(verification, error)))
 		return false;
-	if (barrier->opposite != NULL)
+	if (barrier->exact && barrier->opposite != NULL)
 		log_warning("\"%s\" replicates the other way: the result is exact only if nobody else "
 					"writes to the target meanwhile%s",
 					barrier->opposite,

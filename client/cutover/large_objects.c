@@ -66,6 +66,7 @@ typedef struct Transfer
 	Conn *source;
 	Conn *target;
 	const char *name;
+	bool replace;
 	LargeObjectCounts *counts;
 	int64 left_out; /* settings that the target could not take */
 	char first_reason[256];
@@ -132,12 +133,13 @@ copy_object(Transfer *transfer, const PGresult *wanted, const PGresult *found, i
 
 	if (same_content && same_field(wanted, F_SETTINGS_HASH, found, F_NOTE, row))
 		return true;
-	if (!same_content && result_text(found, row, F_NOTE) == NULL &&
+	if (!same_content && !transfer->replace && result_text(found, row, F_NOTE) == NULL &&
 		result_int(found, row, F_SIZE) > 0)
 	{
 		error_set(error, "the target has a large object of its own with the OID %s", oid);
-		return error_hint(error, "If it may be replaced, run on the target: SELECT lo_unlink(%s);",
-						  oid);
+		return error_hint(error,
+						  "Remove it there with lo_unlink, or add --existing-rows merge to replace "
+						  "all that clash.");
 	}
 	if (!same_content || !same_field(wanted, F_SETTINGS_HASH, found, F_SETTINGS_HASH, row))
 	{
@@ -229,10 +231,11 @@ remove_gone(Transfer *transfer, Error *error)
 }
 
 bool
-large_objects_copy(Conn *source, Conn *target, const char *name, LargeObjectCounts *counts,
-				   Error *error)
+large_objects_copy(Conn *source, Conn *target, const char *name, bool replace,
+				   LargeObjectCounts *counts, Error *error)
 {
-	Transfer transfer = {.source = source, .target = target, .name = name, .counts = counts};
+	Transfer transfer = {
+		.source = source, .target = target, .name = name, .replace = replace, .counts = counts};
 	bool ok;
 
 	counts->total = 0;

@@ -221,7 +221,7 @@ work(void *argument)
 {
 	const Worker *worker = argument;
 	Queue *queue = worker->queue;
-	Error error;
+	Error error = {0};
 	Conn *conn = worker->leads ? queue->view->conn : view_join(queue->view, &error);
 	int next;
 
