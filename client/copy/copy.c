@@ -22,6 +22,7 @@ typedef struct Copy
 	Conn *target;
 	const CopyOptions *options;
 	Extract *extract;
+	bool held_back; /* a hold kept apply, and so the target's DDL, short of the snapshot */
 
 	/* As the target had it when last asked. */
 	Phase phase;
@@ -129,8 +130,9 @@ lock_tables(Copy *copy, Error *error)
 	if (later && options->follows_ddl && options->catch_up != NULL &&
 		!(options->catch_up(options->context, copy->target, lsn, error) && read_state(copy, error)))
 		return false;
-	plan = reconciliation_of(copy, extract_listing(copy->extract),
-							 later && options->follows_ddl && copy->position < lsn);
+	copy->held_back = later && options->follows_ddl && copy->position < lsn;
+	plan = reconciliation_of(copy, extract_listing(copy->extract), copy->held_back);
+	plan.under_snapshot = true;
 	ok = reconcile_plan(&plan, error) && reconcile_store(&plan, error) &&
 		 extract_lock(copy->extract, later ? reconcile_waits : NULL, &plan, error);
 	reconcile_free(&plan);
@@ -176,6 +178,7 @@ copy_tables(Copy *copy, Error *error)
 							.open = open_rows,
 							.start = start_rows,
 							.read = extract_rows_read,
+							.piece_rows = extract_rows_in_piece,
 							.close = close_rows,
 							.done = release_source,
 							.flexible = true};
@@ -201,6 +204,9 @@ copy_from_snapshot(Copy *copy, Error *error)
 
 		extract_close(copy->extract);
 		copy->extract = NULL;
+		/* A table that does not fit may do so once the hold has ended. */
+		if (!ok && copy->held_back && !error->interrupted)
+			error->retry = true;
 		if (ok || !extract_outdated(error))
 			return ok;
 		if (tries == SNAPSHOT_TRIES)

@@ -48,6 +48,8 @@ extern ExtractRows *extract_rows_open(Extract *extract, const atomic_bool *abort
 extern bool extract_rows_start(ExtractRows *rows, const RowRequest *request, Error *error);
 /* A RowReader on an ExtractRows. Its pieces hold whole rows, about 128 kB of them. */
 extern int extract_rows_read(void *context, const char **data, Error *error);
+/* How many rows the last piece held, counting the trailer of the binary form as one. */
+extern int extract_rows_in_piece(const void *context);
 /* Takes NULL. Before extract_release. */
 extern void extract_rows_close(ExtractRows *rows);
 

@@ -27,6 +27,7 @@ struct ExtractRows
 	Conn *conn; /* the one that is sending; NULL after the last row */
 	TableName table;
 	StringInfoData piece;
+	int piece_rows;
 	char *row; /* too large to be gathered, and so a piece of its own */
 	int row_length;
 	bool row_given;
@@ -197,6 +198,7 @@ gather_rows(ExtractRows *rows, Error *error)
 		else
 		{
 			appendBinaryStringInfoNT(&rows->piece, row, length);
+			rows->piece_rows++;
 			PQfreemem(row);
 		}
 	}
@@ -214,9 +216,18 @@ extract_rows_read(void *context, const char **data, Error *error)
 		rows->row = NULL;
 	}
 	resetStringInfo(&rows->piece);
+	rows->piece_rows = 0;
 	if (!gather_rows(rows, error))
 		return -1;
 	rows->row_given = rows->piece.len == 0 && rows->row != NULL;
 	*data = rows->row_given ? rows->row : rows->piece.data;
 	return rows->row_given ? rows->row_length : rows->piece.len;
+}
+
+int
+extract_rows_in_piece(const void *context)
+{
+	const ExtractRows *rows = context;
+
+	return rows->row_given ? 1 : rows->piece_rows;
 }

@@ -204,11 +204,21 @@ count_bytes(TableLoad *load, int64 length)
 		Min(before + length, load->source->bytes) - Min(before, load->source->bytes);
 }
 
+static void
+count_rows(TableLoad *load, int64 rows)
+{
+	load->rows += rows;
+	stats.copy_rows += rows;
+}
+
+/* A piece's rows are counted when the next arrives, and the rest as the target reports them. */
 static bool
-send_rows(Conn *target, TableLoad *load, const LoadInput *input, int64 *rows, Error *error)
+send_rows(Conn *target, TableLoad *load, const LoadInput *input, Error *error)
 {
 	FieldFilter filter = {.load = load};
 	bool filtered = false;
+	int64 counted = 0;
+	int64 rows = 0;
 	const char *data;
 	int length;
 
@@ -218,6 +228,9 @@ send_rows(Conn *target, TableLoad *load, const LoadInput *input, int64 *rows, Er
 	while ((length = input->read(input->context, &data, error)) > 0)
 	{
 		count_bytes(load, length);
+		count_rows(load, rows);
+		counted += rows;
+		rows = input->piece_rows != NULL ? input->piece_rows(input->context) : 0;
 		if (filtered)
 			filter_fields(&filter, data, length);
 		if (!conn_copy_put(target, filtered ? filter.out.data : data,
@@ -231,15 +244,18 @@ send_rows(Conn *target, TableLoad *load, const LoadInput *input, int64 *rows, Er
 
 		PQclear(conn_finish(target, &ignored));
 	}
-	return length == 0 && conn_copy_end(target, rows, error);
+	if (length != 0 || !conn_copy_end(target, &rows, error))
+		return false;
+	count_rows(load, rows - counted);
+	return true;
 }
 
 /* COPY cannot be told to fill no column. */
 static bool
-insert_bare_rows(Conn *target, const TableLoad *load, const LoadInput *input, int64 *rows,
-				 Error *error)
+insert_bare_rows(Conn *target, TableLoad *load, const LoadInput *input, Error *error)
 {
 	const Table *table = load->table;
+	int64 rows = 0;
 	const char *data;
 	char *sql;
 	int length;
@@ -248,20 +264,20 @@ insert_bare_rows(Conn *target, const TableLoad *load, const LoadInput *input, in
 	while ((length = input->read(input->context, &data, error)) > 0)
 	{
 		for (int i = 0; i < length; i++)
-			*rows += data[i] == '\n';
+			rows += data[i] == '\n';
 	}
+	count_rows(load, rows);
 	sql = psprintf("INSERT INTO %s SELECT FROM generate_series(1, $1::bigint -"
 				   " (SELECT count(*) FROM %s%s WHERE $2))",
 				   table->quoted, table->only, table->quoted);
 	ok = length == 0 &&
-		 conn_run(target, error, sql, text_number(*rows).text, load->merge ? "t" : "f");
+		 conn_run(target, error, sql, text_number(rows).text, load->merge ? "t" : "f");
 	pg_free(sql);
 	return ok;
 }
 
 static bool
-write_rows(Conn *target, TableLoad *load, const LoadInput *input, bool freeze, int64 *rows,
-		   Error *error)
+write_rows(Conn *target, TableLoad *load, const LoadInput *input, bool freeze, Error *error)
 {
 	StringInfoData sql;
 	int columns_at;
@@ -273,14 +289,13 @@ write_rows(Conn *target, TableLoad *load, const LoadInput *input, bool freeze, i
 	columns_at = sql.len;
 	load_append_columns(&sql, load);
 	if (sql.len == columns_at)
-		ok = insert_bare_rows(target, load, input, rows, error);
+		ok = insert_bare_rows(target, load, input, error);
 	else
 	{
 		appendStringInfo(&sql, ") FROM STDIN (FORMAT %s, FREEZE %s)",
 						 input->binary ? "binary" : "text", freeze ? "on" : "off");
 		ok = (!load->merge || merge_begin(target, load, error)) &&
-			 conn_run_script(target, sql.data, error) &&
-			 send_rows(target, load, input, rows, error) &&
+			 conn_run_script(target, sql.data, error) && send_rows(target, load, input, error) &&
 			 (!load->merge || merge_end(target, load, error));
 	}
 	pfree(sql.data);
@@ -290,13 +305,14 @@ write_rows(Conn *target, TableLoad *load, const LoadInput *input, bool freeze, i
 bool
 load_set_ready(Conn *target, const char *name, const TableLoad *load, Lsn lsn, Error *error)
 {
-	return conn_run(target, error,
-					"UPDATE walferry_state.tables SET status = $3, copy_lsn = $4, from_empty = $5,"
-					" bytes_copied = bytes_total, rows_copied = $6"
-					" WHERE name = $1 AND source_oid = $2",
-					name, text_number(load->source->oid).text, table_status_name(TABLE_READY),
-					lsn_format(lsn).text, load->from_empty ? "t" : "f",
-					text_number(load->rows).text);
+	const char *sql =
+		"UPDATE walferry_state.tables SET status = $3, copy_lsn = $4, from_empty = $5,"
+		" bytes_copied = bytes_total, rows_copied = $6"
+		" WHERE name = $1 AND source_oid = $2";
+
+	return conn_run(target, error, sql, name, text_number(load->source->oid).text,
+					table_status_name(TABLE_READY), lsn_format(lsn).text,
+					load->from_empty ? "t" : "f", text_number(load->rows).text);
 }
 
 void
@@ -328,21 +344,16 @@ load_rows(Conn *target, const char *name, TableLoad *load, Lsn lsn, const LoadIn
 		  Error *error)
 {
 	char *checks = NULL;
-	int64 rows = 0;
 	bool freeze;
 	bool ok;
 
 	load->started = true;
 	ok = state_begin_marked(target, error) && prepare_table(target, load, &freeze, error) &&
 		 (!load->empty_first || lift_checks(target, load, &checks, error)) &&
-		 write_rows(target, load, input, freeze, &rows, error) &&
+		 write_rows(target, load, input, freeze, error) &&
 		 (checks == NULL || conn_run_script(target, checks, error));
 	pg_free(checks);
-	if (!ok)
-		return load_failed(target, load, error);
-	load->rows += rows;
-	stats.copy_rows += rows;
-	if ((load->parts == 1 && !load_set_ready(target, name, load, lsn, error)) ||
+	if (!ok || (load->parts == 1 && !load_set_ready(target, name, load, lsn, error)) ||
 		!conn_run_script(target, "COMMIT", error))
 		return load_failed(target, load, error);
 	return true;

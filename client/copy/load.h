@@ -50,6 +50,7 @@ extern bool load_empty(Conn *target, const TableLoad *load, Error *error);
 typedef struct LoadInput
 {
 	RowReader read;
+	int (*piece_rows)(const void *context); /* optional, as in RowSupplier */
 	void *context;
 	bool binary;
 	bool every_column; /* text that also holds the columns which are not wanted */

@@ -258,6 +258,7 @@ choose_method(const Planning *planning, TableLoad *load, Group *group)
 	ExistingRows policy = plan->options->existing_rows;
 	const TargetRelation *relation = survey_table(plan->survey, load->tracked.target);
 	bool was_empty = hash_get(planning->from_empty, &load->source->oid, sizeof(Oid)) != NULL;
+	bool half_filled;
 
 	load->shared = group->members > 1;
 	load->may_truncate = relation == NULL || relation->may_truncate;
@@ -271,8 +272,9 @@ choose_method(const Planning *planning, TableLoad *load, Group *group)
 		return true;
 	}
 
+	half_filled = load->tracked.status == TABLE_COPYING && was_empty && !load->shared;
 	if (group->stale || load->tracked.status == TABLE_STALE ||
-		(load->tracked.status == TABLE_COPYING && was_empty && !load->shared && group->has_rows))
+		(group->has_rows && (half_filled || (policy == EXISTING_TRUNCATE && !group->has_ready))))
 		choose_emptying(load, group);
 	else if (!group->has_rows)
 		load->from_empty = true;
@@ -280,8 +282,6 @@ choose_method(const Planning *planning, TableLoad *load, Group *group)
 		load->merge = true;
 	else if (group->has_ready)
 		load->from_empty = was_empty; /* the rows are those of the tables that it shares it with */
-	else if (policy == EXISTING_TRUNCATE)
-		choose_emptying(load, group);
 	else if (policy == EXISTING_KEEP)
 		load->keep = true;
 	else

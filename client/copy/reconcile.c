@@ -156,7 +156,8 @@ reconcile_row(const Reconciliation *r, const Lookup *lookup, TrackedTable *row)
 	if (table == NULL)
 	{
 		/* A ready one may have changes in the stream still. */
-		if (!was_included || (row->status != TABLE_READY && !r->stream_decides))
+		if (!was_included ||
+			(row->status != TABLE_READY && (!r->stream_decides || r->under_snapshot)))
 			ignore(row);
 		return;
 	}

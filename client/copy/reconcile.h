@@ -21,6 +21,7 @@ typedef struct Reconciliation
 	const char *stored_targets; /* NOTE_TARGETS, or NULL */
 	/* The stream has yet to bring the DDL that the listing shows, so only the config counts. */
 	bool stream_decides;
+	bool under_snapshot; /* what the listing lacks can then never be copied */
 
 	bool work; /* a table is to be copied */
 

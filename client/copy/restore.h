@@ -44,6 +44,7 @@ typedef struct RowSupplier
 	void *(*open)(void *context, const atomic_bool *abort, Error *error);
 	bool (*start)(void *reader, const RowRequest *request, Error *error);
 	RowReader read;
+	int (*piece_rows)(const void *reader); /* optional: about how many the last piece held */
 	void (*close)(void *reader);
 	void (*done)(void *context); /* optional: every reader is closed, and none will be opened */
 	bool flexible; /* it honours all of a request; if not, it is asked for whole tables as text */

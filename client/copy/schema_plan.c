@@ -345,12 +345,12 @@ validates_apart(const Planner *planner, const Object *object)
 		if (!is_loaded_table(named) || named->table->lineage.count > 1)
 			return false;
 	}
-	return is_loaded_table(object->whole);
+	return true;
 }
 
 /* Where the target's own rows break the key, it then still holds for new ones. */
 static void
-plan_foreign_key(Planner *planner, Object *object, Step step)
+plan_foreign_key(Planner *planner, Object *object, TableName table, Step step)
 {
 	const char *definition = object->entry->definition;
 	Token name = lexer_next(lexer_find(definition, "CONSTRAINT"));
@@ -361,7 +361,7 @@ plan_foreign_key(Planner *planner, Object *object, Step step)
 	step.parent = object->step = add_text(planner, object, text, text + strlen(text), step);
 	step.label = label;
 	appendStringInfoString(&planner->sql, "ALTER TABLE ONLY ");
-	sql_append_table(&planner->sql, object->whole->target);
+	sql_append_table(&planner->sql, table);
 	appendStringInfo(&planner->sql, " VALIDATE CONSTRAINT %.*s", (int) (name.end - name.start),
 					 name.start);
 	add_step(planner, step);
@@ -420,8 +420,8 @@ plan_object(Planner *planner, Object *object)
 		plan_table(planner, object, step);
 	else if (step.stage == STAGE_INDEX)
 		plan_index(planner, object, step);
-	else if (validates_apart(planner, object))
-		plan_foreign_key(planner, object, step);
+	else if (object->whole != NULL && validates_apart(planner, object))
+		plan_foreign_key(planner, object, object->whole->target, step);
 	else
 		plan_whole_text(planner, object, step);
 	if (object->step != NULL)

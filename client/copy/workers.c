@@ -233,6 +233,7 @@ load_part(Worker *worker, Job *job, int part, Error *error)
 	Conn *target = worker->runner.target;
 	RowRequest request = make_request(worker, job->load, part);
 	LoadInput input = {.read = order->supplier->read,
+					   .piece_rows = order->supplier->piece_rows,
 					   .binary = request.binary,
 					   .every_column = request.wanted == NULL};
 

@@ -88,6 +88,11 @@ steps_load(Conn *target, const char *name, Steps *steps, Error *error)
 static bool
 store_some(Conn *target, const char *name, int plan, Step *const *steps, int count, Error *error)
 {
+	const char *sql =
+		"INSERT INTO walferry_state.steps"
+		" (name, plan, number, parent, stage, need, source_oid, label, statement, undo)"
+		" SELECT $1, $10, * FROM unnest($2::integer[], $3::integer[], $4::smallint[],"
+		" $5::smallint[], $6::oid[], $7::text[], $8::text[], $9::text[])";
 	StringInfoData columns[8];
 	bool ok;
 
@@ -106,14 +111,10 @@ store_some(Conn *target, const char *name, int plan, Step *const *steps, int cou
 		sql_array_add(&columns[6], step->statement);
 		sql_array_add(&columns[7], step->undo);
 	}
-	ok = conn_run(target, error,
-				  "INSERT INTO walferry_state.steps"
-				  " (name, plan, number, parent, stage, need, source_oid, label, statement, undo)"
-				  " SELECT $1, $10, * FROM unnest($2::integer[], $3::integer[], $4::smallint[],"
-				  "  $5::smallint[], $6::oid[], $7::text[], $8::text[], $9::text[])",
-				  name, sql_array(&columns[0]), sql_array(&columns[1]), sql_array(&columns[2]),
-				  sql_array(&columns[3]), sql_array(&columns[4]), sql_array(&columns[5]),
-				  sql_array(&columns[6]), sql_array(&columns[7]), text_number(plan).text);
+	ok = conn_run(target, error, sql, name, sql_array(&columns[0]), sql_array(&columns[1]),
+				  sql_array(&columns[2]), sql_array(&columns[3]), sql_array(&columns[4]),
+				  sql_array(&columns[5]), sql_array(&columns[6]), sql_array(&columns[7]),
+				  text_number(plan).text);
 	for (size_t i = 0; i < lengthof(columns); i++)
 		pfree(columns[i].data);
 	return ok;
