@@ -1,0 +1,36 @@
+# Each message that docs/troubleshooting.md quotes is in the source.
+
+use strict;
+use warnings;
+
+use Encode                  qw(encode);
+use PostgreSQL::Test::Utils qw(slurp_file);
+use Test::More;
+
+my $ELLIPSIS = encode('UTF-8', "\x{2026}");
+my $PLACEHOLDER = qr/%[.*]*[a-z]/;
+
+# One line for each string, with adjacent literals joined and comments left out.
+sub strings_of
+{
+	my ($path) = @_;
+	my $literal = qr/"(?:[^"\\\n]|\\.)*"/;
+	my @strings = grep { defined } slurp_file($path) =~ m{/\*.*?\*/|'(?:[^'\\]|\\.)'|((?:$literal\s*)+)}gs;
+	return map { join(q{}, map { substr $_, 1, -1 } /$literal/g) =~ s/\\"/"/gr } @strings;
+}
+
+my $strings = join "\n", map { strings_of($_) } glob 'client/*/*.c plugin/*.c';
+
+sub is_in_source
+{
+	my ($message) = @_;
+	my $pattern = join "$PLACEHOLDER(?:\\.$PLACEHOLDER)?", map { quotemeta } split /$ELLIPSIS/, $message, -1;
+	return $strings =~ /$pattern/;
+}
+
+my @messages = slurp_file('docs/troubleshooting.md') =~ /^\| `([^`]+)` \|/mg;
+cmp_ok(scalar @messages, '>', 50, 'the page quotes its messages in the first column');
+ok(is_in_source($_), $_) for @messages;
+ok(!is_in_source("the replication slot \"$ELLIPSIS\" is purple"), 'a message that is made up is not found');
+
+done_testing();
