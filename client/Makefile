@@ -33,10 +33,11 @@ CLIENT_LIBS := -L$(word 4,$(PG_DIRS)) -L$(word 3,$(PG_DIRS)) -lpgcommon -lpgport
 	$(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm
 
 # Instrumented builds use clang: gcc's UBSan ignores log_path when ASan is on
-# too, and the tests rely on it to see every report.
+# too, and the tests rely on it to see every report.  The server's headers were
+# configured for gcc, and name a format attribute that clang does not know.
 SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 COMPILE_client := $(CC) $(CLIENT_FLAGS) $(CPPFLAGS) $(CFLAGS)
-COMPILE_sanitize := $(CLANG) $(CLIENT_FLAGS) $(SANITIZERS)
+COMPILE_sanitize := $(CLANG) $(CLIENT_FLAGS) -Wno-ignored-attributes $(SANITIZERS)
 COMPILE_fuzz := $(COMPILE_sanitize) -fsanitize=fuzzer-no-link
 
 FLAVOR := $(if $(SANITIZE),sanitize,client)
