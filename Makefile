@@ -47,10 +47,13 @@ check-versions:
 			$(MAKE) check PG_CONFIG=$$pg_config LOG_NAME=$$version || failed="$$failed $$version"; \
 	done; test -z "$$failed" || { echo "Failed on PostgreSQL$$failed" >&2; exit 1; }
 
+# t/1*.pl test the plugin and the extension, which are not instrumented; t/9*.pl the packages.
+TAP_FILES := $(filter-out $(if $(SANITIZE),t/1%),$(sort $(wildcard t/[0-8]*.pl)))
+
 # T selects tests, V=1 shows each assertion, JOBS runs files side by side.
 tap: $(PROGRAM)
 	@WALFERRY_PROGRAM=$(PROGRAM) tools/run-tests tap $(if $(V),--verbose) --jobs=$(or $(JOBS),1) \
-		$(or $(T),$(sort $(wildcard t/[0-8]*.pl)))
+		$(or $(T),$(TAP_FILES))
 
 regress:
 	@tools/run-tests regress $(or $(T),$(sort $(basename $(notdir $(wildcard regress/sql/*.sql)))))
