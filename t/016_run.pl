@@ -41,7 +41,9 @@ subtest 'bad connections' => sub {
 	$s->walferry_exits([ @RUN, '--source', $nowhere ], 1, qr/could not connect to the source.*hint: Check --source/s);
 	$s->walferry_exits([ @RUN, '--target', $s->target_conninfo . ' dbname=nothing' ],
 		1, qr/could not connect to the target.*"nothing" does not exist/);
-	for my $conninfo ("$nowhere password=top secret", 'postgresql://u:secret@[::1')
+	for my $conninfo (
+		"$nowhere password=top secret", 'postgresql://u:secret@[::1',
+		'postgresql://u:top@secret@nowhere.invalid:1/db', 'postgresql://u.invalid:secret/top@nowhere.invalid:1/db')
 	{
 		my $result = $s->walferry_exits([ @RUN, '--target', $conninfo ], 2, qr/connection string of the target/);
 		unlike($result->{stderr}, qr/secret/, 'the password is not shown');

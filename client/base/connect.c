@@ -59,36 +59,58 @@ log_notice(void *context, const PGresult *notice)
 }
 
 static bool
+invalid_conninfo(const Conn *conn, const char *problem, Error *error)
+{
+	/* libpq's message quotes the string or a piece of it, which may be a password. */
+	bool secret = strstr(conn->conninfo, "pass") != NULL || strchr(conn->conninfo, '@') != NULL;
+
+	error_set_code(error, EXIT_USAGE, "the connection string of the %s is not valid", conn->side);
+	if (problem != NULL)
+		error_detail(error, "%.*s", (int) strcspn(problem, secret ? "\"\n" : "\n"), problem);
+	return error_hint(error, "Write it as \"host=db.example dbname=shop user=app\" or as "
+							 "\"postgresql://app@db.example/shop\".");
+}
+
+/* A bare "@" or "/" in a URI's password ends it early, and the rest would show in an error. */
+static bool
+holds_stray_password(const Conn *conn, const PQconninfoOption *option)
+{
+	const char *value = option->val;
+
+	if (strstr(conn->conninfo, "://") == NULL || strchr(conn->conninfo, '@') == NULL)
+		return false;
+	if (strcmp(option->keyword, "host") == 0)
+		return value[0] != '/' && value[0] != '\0' && strchr(value + 1, '@') != NULL;
+	return strcmp(option->keyword, "port") == 0 && value[strspn(value, "0123456789,")] != '\0';
+}
+
+static bool
 check_conninfo(const Conn *conn, int *timeout, Error *error)
 {
 	PQconninfoOption *options;
 	char *problem = NULL;
+	bool ok;
 
 	/* libpq takes anything else as the name of a database. */
-	if (strchr(conn->conninfo, '=') == NULL && strstr(conn->conninfo, "://") == NULL &&
-		strpbrk(conn->conninfo, "@:") == NULL)
+	if (strpbrk(conn->conninfo, "=@:") == NULL)
 		return true;
 	options = PQconninfoParse(conn->conninfo, &problem);
-	if (options == NULL)
+	ok = options != NULL || invalid_conninfo(conn, problem, error);
+	for (const PQconninfoOption *option = options; ok && option != NULL && option->keyword != NULL;
+		 option++)
 	{
-		/* libpq's message quotes the string or a piece of it, which may be a password. */
-		bool secret = strstr(conn->conninfo, "pass") != NULL || strchr(conn->conninfo, '@') != NULL;
-
-		error_set_code(error, EXIT_USAGE, "the connection string of the %s is not valid",
-					   conn->side);
-		if (problem != NULL)
-			error_detail(error, "%.*s", (int) strcspn(problem, secret ? "\"\n" : "\n"), problem);
-		PQfreemem(problem);
-		return error_hint(error, "Write it as \"host=db.example dbname=shop user=app\" or as "
-								 "\"postgresql://app@db.example/shop\".");
-	}
-	for (const PQconninfoOption *option = options; option->keyword != NULL; option++)
-	{
-		if (option->val != NULL && strcmp(option->keyword, "connect_timeout") == 0)
+		if (option->val == NULL)
+			continue;
+		if (strcmp(option->keyword, "connect_timeout") == 0)
 			*timeout = (int) strtol(option->val, NULL, 10);
+		if (holds_stray_password(conn, option))
+			ok = invalid_conninfo(
+				conn, "Its host or port is not valid. In a password, write @ as %40 and / as %2F.",
+				error);
 	}
+	PQfreemem(problem);
 	PQconninfoFree(options);
-	return true;
+	return ok;
 }
 
 static bool

@@ -93,4 +93,4 @@ const char state_schema_ddl[] =
 
 					  /* A row is deleted in the transaction that inserts it: only the WAL keeps it.
 					   */
-					  "CREATE TABLE walferry_state.markers (id integer PRIMARY KEY);";
+					  "CREATE TABLE walferry_state.markers (id xid8 PRIMARY KEY);";

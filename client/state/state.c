@@ -237,10 +237,11 @@ state_announce(Conn *target, const char *name, Error *error)
 bool
 state_begin_marked(Conn *target, Error *error)
 {
-	return conn_run_script(target,
-						   "BEGIN; INSERT INTO walferry_state.markers VALUES (pg_backend_pid());"
-						   "DELETE FROM walferry_state.markers WHERE id = pg_backend_pid()",
-						   error);
+	return conn_run_script(
+		target,
+		"BEGIN; INSERT INTO walferry_state.markers VALUES (pg_current_xact_id());"
+		"DELETE FROM walferry_state.markers WHERE id = pg_current_xact_id()",
+		error);
 }
 
 bool
