@@ -16,11 +16,10 @@ package Walferry::Bench::Report;
 use strict;
 use warnings;
 
-use Carp     qw(croak);
 use Exporter qw(import);
 use JSON::PP;
 use List::Util              qw(max min);
-use PostgreSQL::Test::Utils qw(slurp_file);
+use PostgreSQL::Test::Utils qw(slurp_file append_to_file);
 use Walferry::Bench::Chart;
 use Walferry::Test::Process;
 
@@ -133,23 +132,15 @@ sub markdown
 	  . " SCALE=$self->{settings}{scale}.\n$self->{machine}.\n";
 }
 
-sub _write
-{
-	my ($path, $text) = @_;
-	open my $file, '>', $path or croak "could not create $path: $!";
-	print {$file} $text;
-	close $file or croak "could not write $path: $!";
-	return;
-}
-
 sub write_files
 {
 	my ($self) = @_;
 	my @charted = grep { $_->{chart} } @{ $self->{lines} };
 
-	_write('results.md', $self->markdown);
-	_write('results.json', JSON::PP->new->canonical->pretty->encode({%$self}));
-	_write('performance.svg', Walferry::Bench::Chart::svg(@charted));
+	unlink 'results.md', 'results.json', 'performance.svg';
+	append_to_file('results.md', $self->markdown);
+	append_to_file('results.json', JSON::PP->new->canonical->pretty->encode({%$self}));
+	append_to_file('performance.svg', Walferry::Bench::Chart::svg(@charted));
 	return;
 }
 
