@@ -144,4 +144,32 @@ sub relations
 	$s->finish;
 }
 
+{
+	my $s = $pair->scenario('unreadable');
+	$s->source_sql(<<~'SQL');
+		CREATE ROLE reader LOGIN REPLICATION;
+		CREATE TABLE "Sec*ret" (id serial PRIMARY KEY);
+		CREATE TABLE open (id serial PRIMARY KEY, secret int REFERENCES "Sec*ret");
+		INSERT INTO open DEFAULT VALUES;
+		GRANT SELECT ON open TO reader;
+		SQL
+	$s->source_sql('ALTER ROLE reader SET output_plugin_libraries = pgoutput, walferry')
+	  if $s->source_sql(q{SELECT 1 FROM pg_settings WHERE name = 'output_plugin_libraries'});
+	$s->target_sql('CREATE TABLE "Sec*ret" (id int PRIMARY KEY)');
+	my @flags = (
+		'--source', $s->source_conninfo . ' user=reader',
+		'--config', $s->config('exclude: [public.Sec*]'));
+	my $result = $s->walferry('run', '--until', 'now', @flags);
+	ok($result->{exit} != 0 && $result->{stderr} =~ /open_id_seq/,
+		'a sequence that cannot be read is named');
+
+	$s->source_sql('GRANT SELECT ON open_id_seq TO reader');
+	$s->sync(@flags);
+	$s->is_equal('an excluded table needs no privilege',
+		only => [qw(public.open public.open_id_seq)], sequences => 1);
+	is($s->target_sql(q{SELECT count(*) FROM pg_constraint WHERE contype = 'f'}),
+		0, 'and a table of the same name on the target does not stand in for it');
+	$s->finish;
+}
+
 done_testing();

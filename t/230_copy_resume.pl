@@ -100,6 +100,19 @@ sub killed_midway
 	$s->finish;
 }
 
+{
+	my ($s, $gate) = killed_midway('target crashes');
+	my $run = $s->start('run', '--until', 'now', '--jobs', 2, '--split-size', '64kB');
+	$run->wait_for_log(qr/copying 1 table/);
+	wait_at_gate($s);
+	$s->target->stop('immediate');
+	$s->target->start;
+	$gate->quit;
+	is($run->wait_for_exit, 0, 'a copy goes on after a crash of the target');
+	$s->is_equal;
+	$s->finish;
+}
+
 for my $flags ([ '--ddl', 'stop' ], [])
 {
 	my ($s, $gate) = killed_midway('changed', @$flags);

@@ -456,8 +456,10 @@ restore_end(Restore *restore, Error *error)
 	WorkOrder order = make_order(restore);
 	int64 rows = 0;
 
-	for (const TableLoad *load = plan->loads; load < plan->loads + plan->count; load++)
+	for (int i = 0; i < plan->count; i++)
 	{
+		const TableLoad *load = &plan->loads[i];
+
 		if (!load->keep && !load->done)
 			return error_set(error, "the rows of %s.%s did not arrive", load->source->table.schema,
 							 load->source->table.name);
