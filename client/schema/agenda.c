@@ -1,0 +1,187 @@
+/*
+ * Puts the changes of one command in an order that usually works. What fails for want of another
+ * is tried again after it, so the order need not be perfect.
+ */
+#include "postgres_fe.h"
+
+#include "base/hash.h"
+#include "schema/follower.h"
+#include "schema/record.h"
+
+#define RANKS_PER_KIND 1000
+
+enum
+{
+	RANK_DROP_DEPENDENTS = 0,
+	RANK_CHANGE = RANKS_PER_KIND * (DESC_UNKNOWN + 1),
+	RANK_DROP_REST = 2 * RANK_CHANGE
+};
+
+static int
+rank_of(const Task *task)
+{
+	const Description *desc = task->after != NULL ? task->after : task->before;
+	DescKind kind = desc_kind(desc);
+	int depth =
+		(int) json_array_size(json_object_get(desc, "ancestors")) + desc_flag(desc, "inherits");
+	bool foreign_key = kind == DESC_CONSTRAINT && desc_is(desc, "type", "f");
+
+	/* A foreign key needs the index that it refers to, and a sequence the column that owns it. */
+	int order = foreign_key														 ? DESC_UNKNOWN
+				: kind == DESC_SEQUENCE && task->after != NULL && !task->unowned ? DESC_VIEW
+																				 : (int) kind;
+
+	if (task->after != NULL)
+		return RANK_CHANGE + order * RANKS_PER_KIND + Min(depth, RANKS_PER_KIND - 1);
+	return (kind > DESC_TABLE ? RANK_DROP_DEPENDENTS : RANK_DROP_REST) +
+		   (DESC_UNKNOWN - order) * RANKS_PER_KIND + Min(depth, RANKS_PER_KIND - 1);
+}
+
+/* What is younger is created later, and dropped sooner. */
+static int
+compare_tasks(const void *left, const void *right)
+{
+	const Task *a = left;
+	const Task *b = right;
+
+	if (a->rank != b->rank)
+		return a->rank - b->rank;
+	return a->after != NULL ? a->place - b->place : b->place - a->place;
+}
+
+static void **
+slot_of(Hash *hash, const char *key)
+{
+	return hash_put(hash, key, strlen(key));
+}
+
+/*
+ * A part that is dropped and created under one name has been rebuilt, as by ALTER TYPE, and is one
+ * change. The parts of a dropped relation go with it, but for foreign keys, which can form a cycle.
+ */
+static void
+merge_parts(Arena *arena, Task *tasks, int count)
+{
+	Hash *dropped = hash_create();
+
+	for (Task *task = tasks; task < tasks + count; task++)
+	{
+		if (task->after == NULL && desc_kind(task->before) >= DESC_TABLE)
+			*slot_of(dropped, desc_is_part(task->before) ? desc_key(arena, task->before)
+														 : desc_relation_key(arena, task->before)) =
+				task;
+	}
+	for (Task *task = tasks; task < tasks + count; task++)
+	{
+		Task *old = task->before == NULL && desc_is_part(task->after)
+						? *slot_of(dropped, desc_key(arena, task->after))
+						: NULL;
+
+		if (old != NULL)
+		{
+			task->before = old->before;
+			old->done = true;
+		}
+		if (task->after == NULL && desc_is_part(task->before) &&
+			!desc_is(task->before, "type", "f") &&
+			*slot_of(dropped, desc_relation_key(arena, task->before)) != NULL)
+			task->done = true;
+	}
+	hash_free(dropped, NULL);
+}
+
+/* ADD CONSTRAINT ... USING INDEX shows as an index that has come to serve a new constraint. */
+static void
+hint_using_index(const Task *index, Task *tasks, int count)
+{
+	if (desc_flag(index->before, "constraint") || !desc_flag(index->after, "constraint"))
+		return;
+	for (Task *task = tasks; task < tasks + count; task++)
+	{
+		if (task->before == NULL && desc_kind(task->after) == DESC_CONSTRAINT &&
+			desc_same(task->after, index->after, "name") &&
+			desc_same(task->after, index->after, "relation"))
+			desc_set(task->after, "using_index", desc_text(index->before, "name"));
+	}
+}
+
+/*
+ * DDL on a parent reaches its children on the target too, so it must know what became of them on
+ * the source: only a table with rows has a value for the old ones, and ONLY leaves them a column.
+ */
+static void
+hint_parents(const Task *child, Task **parents, int parent_count)
+{
+	Description *column;
+
+	desc_foreach_member(child->after, column)
+	{
+		const Description *was = desc_member(child->before, column, "id");
+		bool added = was == NULL && desc_flag(column, "inherited") && desc_flag(column, "missing");
+		bool kept = desc_flag(was, "inherited") && !desc_flag(was, "local") &&
+					!desc_flag(column, "inherited");
+
+		for (int i = 0; i < parent_count && (added || kept); i++)
+		{
+			Description *theirs = desc_member(parents[i]->after, column, "name");
+
+			if (added && theirs != NULL)
+				desc_set(theirs, "missing", desc_text(column, "missing"));
+			else if (kept && theirs == NULL)
+				json_object_set_new(parents[i]->after, "children_keep_columns", json_true());
+		}
+	}
+}
+
+static void
+add_hints(Arena *arena, Task *tasks, int count)
+{
+	Task **parents = arena_array(arena, Task *, count);
+	int parent_count = 0;
+
+	for (Task *task = tasks; task < tasks + count; task++)
+	{
+		if (task->before != NULL && desc_kind(task->after) == DESC_TABLE &&
+			!desc_flag(task->before, "bound") && !desc_flag(task->before, "inherits") &&
+			!desc_same(task->before, task->after, "members"))
+			parents[parent_count++] = task;
+	}
+	for (Task *task = tasks; task < tasks + count; task++)
+	{
+		if (task->before != NULL && desc_kind(task->after) == DESC_INDEX)
+			hint_using_index(task, tasks, count);
+		else if (task->before != NULL && desc_kind(task->after) == DESC_TABLE)
+			hint_parents(task, parents, parent_count);
+	}
+}
+
+Task *
+agenda_make(DdlFollower *follower, json_t *changes, int *count)
+{
+	Arena *arena = &follower->arena;
+	Task *tasks = arena_array(arena, Task, 2 * json_array_size(changes) + 1);
+	json_t *change;
+	size_t index;
+
+	*count = 0;
+	json_array_foreach (changes, index, change)
+	{
+		Task task = {.before = json_object_get(change, "before"),
+					 .after = json_object_get(change, "after"),
+					 .refresh = desc_flag(change, "refresh"),
+					 .needs_copy = record_needs_copy(change, follower->mapping, arena,
+													 follower->copy_new_tables),
+					 .place = (int) index};
+
+		tasks[(*count)++] = task;
+		task.unowned = true;
+		if (desc_kind(task.after) == DESC_SEQUENCE && !desc_flag(task.after, "identity"))
+			tasks[(*count)++] = task;
+	}
+	add_hints(arena, tasks, *count);
+	merge_parts(arena, tasks, *count);
+	for (int i = 0; i < *count; i++)
+		tasks[i].rank = rank_of(&tasks[i]);
+	qsort(tasks, *count, sizeof(Task), compare_tasks);
+	return tasks;
+}

@@ -1,0 +1,146 @@
+#include "postgres_fe.h"
+
+#include "schema/describe.h"
+
+#define UNITS_PER_QUERY 200
+
+static const unsigned char shared_sql[] = {
+#include "describe_sql.inc"
+	0};
+
+/* The text between the dollar quotes of this name, for the caller to free. */
+static char *
+shared_query(const char *name)
+{
+	char *quote = psprintf("$%s$", name);
+	const char *start = strstr((const char *) shared_sql, quote) + strlen(quote);
+	char *query = pnstrdup(start, strstr(start, quote) - start);
+
+	pfree(quote);
+	return query;
+}
+
+static bool
+describe_units(Conn *conn, const char *describer, const char *units, json_t *list, Error *error)
+{
+	char *query = shared_query(describer);
+	PGresult *result = conn_select(conn, error, query, units);
+	bool ok = result != NULL;
+
+	for (int row = 0; ok && row < PQntuples(result); row++)
+	{
+		json_error_t problem;
+		Description *desc = json_loads(result_text(result, row, 1), 0, &problem);
+
+		if (desc == NULL)
+			ok = error_set(error, "could not read a description: %s", problem.text);
+		else
+			json_array_append_new(list, desc);
+	}
+	PQclear(result);
+	pfree(query);
+	return ok || error_wrap(error, "could not describe the objects of the %s", conn->side);
+}
+
+json_t *
+describe_database(Conn *conn, Error *error)
+{
+	char *list_query = shared_query("list");
+	char *query = psprintf(
+		"SELECT describer, array_agg(unit ORDER BY unit) FROM ("
+		" SELECT d.*, unit, row_number() OVER (PARTITION BY describer ORDER BY unit) / %d AS chunk"
+		" FROM (%s) u (catalog, unit) JOIN (VALUES (1, 'pg_namespace'::regclass, 'schema'),"
+		"  (2, 'pg_extension', 'extension'), (3, 'pg_type', 'type'), (4, 'pg_proc', 'function'),"
+		"  (5, 'pg_class', 'sequence'), (6, 'pg_class', 'relation'), (7, 'pg_class', 'part'))"
+		"  d (place, catalog, describer) ON d.catalog = u.catalog) c"
+		" GROUP BY place, describer, chunk ORDER BY place, chunk",
+		UNITS_PER_QUERY, list_query);
+	PGresult *chunks = conn_select(conn, error, query);
+	json_t *list = chunks != NULL ? json_array() : NULL;
+
+	for (int row = 0; list != NULL && row < PQntuples(chunks); row++)
+	{
+		if (!describe_units(conn, result_text(chunks, row, 0), result_text(chunks, row, 1), list,
+							error))
+		{
+			json_decref(list);
+			list = NULL;
+		}
+	}
+	PQclear(chunks);
+	pfree(query);
+	pfree(list_query);
+	return list;
+}
+
+typedef struct Finder
+{
+	const char *describer;
+	const char *units; /* given the schema's row n, the name $2 and the arguments $3 */
+} Finder;
+
+static Finder
+finder_of(DescKind kind)
+{
+	static const char in_class[] = "pg_class WHERE relnamespace = n.oid AND relname = $2::name";
+
+	if (kind == DESC_SCHEMA)
+		return (Finder){"schema", "pg_namespace WHERE nspname = $2::name"};
+	if (kind == DESC_EXTENSION)
+		return (Finder){"extension", "pg_extension WHERE extname = $2::name"};
+	if (kind <= DESC_COMPOSITE)
+		return (Finder){"type", "pg_type WHERE typnamespace = n.oid AND typname = $2::name"};
+	if (kind == DESC_FUNCTION)
+		return (Finder){"function", "pg_proc WHERE pronamespace = n.oid AND proname = $2::name"
+									" AND oidvectortypes(proargtypes) = $3"};
+	if (kind == DESC_SEQUENCE)
+		return (Finder){"sequence", in_class};
+	return (Finder){kind <= DESC_MATVIEW ? "relation" : "part", in_class};
+}
+
+static bool
+plays_role(const Description *desc, const Description *like)
+{
+	if (desc_kind(like) == DESC_CONSTRAINT)
+		return desc_is(like, "type", "p") && desc_is(desc, "type", "p");
+	return desc_flag(like, "parent_index") && desc_same(desc, like, "parent_index");
+}
+
+bool
+describe_find(Conn *conn, const Description *like, bool by_role, Lookup *lookup, Error *error)
+{
+	DescKind kind = desc_kind(like);
+	Finder finder = finder_of(kind);
+	char *query = psprintf("SELECT n.oid IS NOT NULL, (SELECT array_agg(oid) FROM %s), $3::text"
+						   " FROM (SELECT) one LEFT JOIN pg_namespace n ON nspname = $1::name",
+						   finder.units);
+	PGresult *result = conn_select(
+		conn, error, query, desc_text(like, kind == DESC_EXTENSION ? "home" : "schema"),
+		desc_text(like, desc_is_part(like) ? "relation" : "name"), desc_text(like, "arguments"));
+	json_t *list = json_array();
+	Description *desc;
+	size_t index;
+	bool ok = result != NULL;
+
+	*lookup = (Lookup){.has_schema = ok && result_bool(result, 0, 0),
+					   .has_unit = ok && result_text(result, 0, 1) != NULL};
+	if (lookup->has_unit)
+		ok = describe_units(conn, finder.describer, result_text(result, 0, 1), list, error);
+	json_array_foreach (list, index, desc)
+	{
+		if (desc_kind(desc) != kind)
+			continue;
+		if (by_role && plays_role(desc, like))
+		{
+			lookup->found = desc;
+			break;
+		}
+		if (desc_same(desc, like, "name"))
+			lookup->found = desc;
+	}
+	json_incref(lookup->found);
+	json_decref(list);
+	PQclear(result);
+	pfree(query);
+	return ok;
+}

@@ -1,0 +1,28 @@
+/*
+ * Reads descriptions from a server's catalogs, with the extension's own queries. The server need
+ * not have the extension.
+ */
+#ifndef SCHEMA_DESCRIBE_H
+#define SCHEMA_DESCRIBE_H
+
+#include "base/conn.h"
+#include "schema/description.h"
+
+/* An array of every object. NULL on failure. */
+extern json_t *describe_database(Conn *conn, Error *error);
+
+typedef struct Lookup
+{
+	Description *found; /* NULL, or for the caller to release */
+	bool has_schema;	/* the schema that it is or would be in */
+	bool has_unit;		/* for a part, its relation */
+} Lookup;
+
+/*
+ * The object of the kind and name of "like". With "by_role", rather the one that plays its role,
+ * whatever its name: the primary key, or the index that is attached to the same parent.
+ */
+extern bool describe_find(Conn *conn, const Description *like, bool by_role, Lookup *lookup,
+						  Error *error);
+
+#endif

@@ -1,0 +1,212 @@
+#include "postgres_fe.h"
+
+#include "schema/description.h"
+
+static const struct
+{
+	const char *name;
+	const char *keyword;
+} kinds[] = {
+	[DESC_SCHEMA] = {"schema", "SCHEMA"},
+	[DESC_EXTENSION] = {"extension", "EXTENSION"},
+	[DESC_ENUM] = {"enum", "TYPE"},
+	[DESC_RANGE] = {"range", "TYPE"},
+	[DESC_DOMAIN] = {"domain", "DOMAIN"},
+	[DESC_COMPOSITE] = {"composite", "TYPE"},
+	[DESC_FUNCTION] = {"function", "ROUTINE"},
+	[DESC_SEQUENCE] = {"sequence", "SEQUENCE"},
+	[DESC_TABLE] = {"table", "TABLE"},
+	[DESC_VIEW] = {"view", "VIEW"},
+	[DESC_MATVIEW] = {"matview", "MATERIALIZED VIEW"},
+	[DESC_CONSTRAINT] = {"constraint", "CONSTRAINT"},
+	[DESC_INDEX] = {"index", "INDEX"},
+	[DESC_TRIGGER] = {"trigger", "TRIGGER"},
+	[DESC_RULE] = {"rule", "RULE"},
+	[DESC_POLICY] = {"policy", "POLICY"},
+	[DESC_STATISTICS] = {"statistics", "STATISTICS"},
+	[DESC_UNKNOWN] = {"object", ""},
+};
+
+const char *
+desc_text(const Description *desc, const char *field)
+{
+	return json_string_value(json_object_get(desc, field));
+}
+
+bool
+desc_flag(const Description *desc, const char *field)
+{
+	return json_object_get(desc, field) != NULL && !json_is_false(json_object_get(desc, field));
+}
+
+int64
+desc_int(const Description *desc, const char *field)
+{
+	return json_integer_value(json_object_get(desc, field));
+}
+
+bool
+desc_is(const Description *desc, const char *field, const char *text)
+{
+	const char *value = desc_text(desc, field);
+
+	return value != NULL && strcmp(value, text) == 0;
+}
+
+bool
+desc_same(const Description *a, const Description *b, const char *field)
+{
+	const json_t *left = json_object_get(a, field);
+	const json_t *right = json_object_get(b, field);
+
+	return left == right || json_equal(left, right);
+}
+
+void
+desc_set(Description *desc, const char *field, const char *text)
+{
+	if (text != NULL)
+		json_object_set_new(desc, field, json_string(text));
+	else
+		json_object_del(desc, field);
+}
+
+DescKind
+desc_kind(const Description *desc)
+{
+	DescKind kind = DESC_SCHEMA;
+
+	while (kind < DESC_UNKNOWN && !desc_is(desc, "kind", kinds[kind].name))
+		kind++;
+	return kind;
+}
+
+bool
+desc_is_part(const Description *desc)
+{
+	return desc_kind(desc) >= DESC_CONSTRAINT && desc_kind(desc) != DESC_UNKNOWN;
+}
+
+bool
+desc_is_leaf(const Description *desc)
+{
+	return desc_kind(desc) == DESC_TABLE && !desc_flag(desc, "partition_by");
+}
+
+const char *
+desc_keyword(const Description *desc)
+{
+	return kinds[desc_kind(desc)].keyword;
+}
+
+bool
+desc_is_valid(const Description *desc)
+{
+	DescKind kind = desc_kind(desc);
+	const Description *member;
+
+	desc_foreach_member(desc, member)
+	{
+		if (desc_text(member, "name") == NULL)
+			return false;
+	}
+	return kind != DESC_UNKNOWN && desc_text(desc, "name") != NULL &&
+		   (kind <= DESC_EXTENSION || desc_text(desc, "schema") != NULL) &&
+		   (!desc_is_part(desc) || desc_text(desc, "relation") != NULL);
+}
+
+static const char *
+or_empty(const char *text)
+{
+	return text != NULL ? text : "";
+}
+
+TableName
+desc_relation(const Description *desc)
+{
+	return (TableName){
+		or_empty(desc_text(desc, "schema")),
+		or_empty(desc_text(desc, desc_flag(desc, "relation") ? "relation" : "name"))};
+}
+
+Lineage
+desc_lineage(Arena *arena, const Description *desc)
+{
+	const json_t *ancestors = json_object_get(desc, "ancestors");
+	size_t count = json_array_size(ancestors);
+	TableName *names = arena_array(arena, TableName, count + 1);
+
+	names[0] = desc_relation(desc);
+	for (size_t i = 0; i < count; i++)
+	{
+		const json_t *pair = json_array_get(ancestors, i);
+
+		names[i + 1] = (TableName){or_empty(json_string_value(json_array_get(pair, 0))),
+								   or_empty(json_string_value(json_array_get(pair, 1)))};
+	}
+	return (Lineage){(int) count + 1, names};
+}
+
+static const char *
+adopt(Arena *arena, char *text)
+{
+	const char *copy = arena_strdup(arena, text);
+
+	pfree(text);
+	return copy;
+}
+
+const char *
+desc_label(Arena *arena, const Description *desc)
+{
+	DescKind kind = desc_kind(desc);
+	const char *word = kind == DESC_MATVIEW		? "materialized view"
+					   : kind == DESC_COMPOSITE ? "type"
+												: kinds[kind].name;
+	const char *name = or_empty(desc_text(desc, "name"));
+	TableName relation = desc_relation(desc);
+
+	if (desc_is_part(desc))
+		return adopt(
+			arena, psprintf("%s \"%s\" of \"%s.%s\"", word, name, relation.schema, relation.name));
+	return adopt(arena, psprintf("%s \"%s%s%s\"", word, relation.schema,
+								 kind > DESC_EXTENSION ? "." : "", name));
+}
+
+static const char *
+make_key(Arena *arena, DescKind kind, TableName place, const char *name, const char *arguments)
+{
+	return adopt(arena, psprintf("%d %zu %zu %zu %s%s%s%s", (int) kind, strlen(place.schema),
+								 strlen(place.name), strlen(name), place.schema, place.name, name,
+								 arguments));
+}
+
+const char *
+desc_relation_key(Arena *arena, const Description *desc)
+{
+	return make_key(arena, DESC_UNKNOWN, desc_relation(desc), "", "");
+}
+
+const char *
+desc_key(Arena *arena, const Description *desc)
+{
+	TableName place = desc_relation(desc);
+
+	if (!desc_is_part(desc))
+		place.name = "";
+	return make_key(arena, desc_kind(desc), place, or_empty(desc_text(desc, "name")),
+					or_empty(desc_text(desc, "arguments")));
+}
+
+Description *
+desc_member(const Description *desc, const Description *like, const char *field)
+{
+	Description *member;
+
+	desc_foreach_member(desc, member)
+	{
+		if (like != NULL && desc_same(member, like, field))
+			return member;
+	}
+	return NULL;
+}

@@ -1,0 +1,81 @@
+/*
+ * What the follower's files share. follower.c takes a record apart, agenda.c puts its changes in
+ * order, replay.c makes one of them, tracking.c keeps walferry_state.tables current, and recopy.c
+ * deals with tables that wait for a copy. Nothing is remembered from one record to the next, so a
+ * target transaction can be rolled back and repeated.
+ */
+#ifndef SCHEMA_FOLLOWER_H
+#define SCHEMA_FOLLOWER_H
+
+#include "schema/ddl.h"
+#include "schema/script.h"
+#include "state/tables.h"
+
+struct DdlFollower
+{
+	const char *name;
+	const Mapping *mapping;
+	bool copy_new_tables;
+
+	/* While it handles records: */
+	Conn *target;
+	Lsn lsn;
+	const char *role;
+	Arena arena; /* emptied after each record */
+};
+
+/* One object's change. The descriptions are the source's, and belong to the record. */
+typedef struct Task
+{
+	Description *before; /* NULL if it is new */
+	Description *after;	 /* NULL if it is dropped */
+	bool refresh;
+	bool needs_copy;
+	bool unowned; /* only create the sequence: its table is still to come */
+	int rank;
+	int place;
+	bool done;
+} Task;
+
+/* Adds hints to the descriptions. The result lives in the follower's arena. */
+extern Task *agenda_make(DdlFollower *follower, json_t *changes, int *count);
+
+/* Within a savepoint. If it fails, a later task of the same record may clear the way. */
+extern bool replay_task(DdlFollower *follower, const Task *task, Error *error);
+
+extern Script follower_script(DdlFollower *follower);
+extern bool follower_warn(DdlFollower *follower, Error *error, const char *format, ...)
+	pg_attribute_printf(3, 4);
+
+typedef struct Tracking
+{
+	bool exists;
+	TableStatus status;
+	Lsn copy_lsn;
+	TableName target;
+	bool shared; /* another source table is written to the same target */
+} Tracking;
+
+extern bool tracking_read(DdlFollower *follower, Oid table, Tracking *tracking, Error *error);
+/* Under the names that this description of the source has. */
+extern bool tracking_write(DdlFollower *follower, const Description *table, TableStatus status,
+						   Lsn copy_lsn, Error *error);
+/* For DDL that came from the target in the first place. */
+extern bool tracking_echo(DdlFollower *follower, const json_t *change, Error *error);
+
+/* Empties a table that is replicated, and has it copied again. */
+extern bool recopy_table(DdlFollower *follower, Oid table, Error *error);
+/*
+ * Runs the script of an object. Where rows that wait for a copy are in its way, it clears the way,
+ * and leaves to ddl_after_copy what must be made up for.
+ */
+extern bool recopy_run_script(DdlFollower *follower, Script *script, const Description *want,
+							  Error *error);
+/* Adds the REFRESH to the script, or puts it off until no table waits. */
+extern bool recopy_refresh(DdlFollower *follower, Script *script, const Description *view,
+						   Error *error);
+/* Keeps a foreign key's pending validation across a rename. */
+extern bool recopy_rename_key(DdlFollower *follower, const Description *have,
+							  const Description *want, Error *error);
+
+#endif

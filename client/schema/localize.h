@@ -1,0 +1,22 @@
+/*
+ * Turns a description of the source into one of what the target should have: filtered, and under
+ * the target's names.
+ */
+#ifndef SCHEMA_LOCALIZE_H
+#define SCHEMA_LOCALIZE_H
+
+#include "schema/description.h"
+
+/* Takes NULL, which is not taken. */
+extern bool localize_takes(const Mapping *mapping, Arena *arena, const Description *desc);
+
+/*
+ * A new description, or NULL if the mapping leaves the object out. It has these fields too:
+ *
+ *		optional	no pattern asks for it: it is wanted only if the target has its schema
+ *		inexact		the target would spell its definition otherwise
+ *		dangling	a foreign key to a table that is left out
+ */
+extern Description *localize_object(const Mapping *mapping, Arena *arena, const Description *desc);
+
+#endif

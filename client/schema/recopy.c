@@ -1,0 +1,267 @@
+/*
+ * A table that waits for a copy is empty or out of date, while DDL goes on. So a foreign key that
+ * holds on the source may not hold here yet: it is added NOT VALID, and validated after the copy,
+ * when every table is at the same LSN. A materialized view's refresh waits too. Both are kept as
+ * notes whose keys have the target's OID of the relation, which survives a rename.
+ */
+#include "postgres_fe.h"
+
+#include "base/text.h"
+#include "schema/follower.h"
+#include "state/state.h"
+
+#define WAITING "name = $1 AND status NOT IN ('ready', 'ignored')"
+#define TRACKED_OID "to_regclass(format('%I.%I', target_schema, target_table))"
+#define VALIDATE_KEY(table, constraint) "'ddl validate ' || " table "::oid || ' ' || " constraint
+#define FOREIGN_KEY_VIOLATION "23503"
+
+bool
+recopy_table(DdlFollower *follower, Oid table, Error *error)
+{
+	Script script = follower_script(follower);
+	Tracking tracking;
+
+	if (!tracking_read(follower, table, &tracking, error))
+		return false;
+	if (!tracking.exists || (tracking.status != TABLE_READY && tracking.status != TABLE_STALE))
+		return true;
+
+	/* TRUNCATE refuses a table that a foreign key refers to. */
+	if (!tracking.shared)
+		script_require(&script, "TRUNCATE ONLY %I.%I", tracking.target.schema, tracking.target.name)
+			->fallback = script_format(&script, "DELETE FROM ONLY %I.%I", tracking.target.schema,
+									   tracking.target.name);
+	return script_run(&script, follower->target, error) &&
+		   conn_run(
+			   follower->target, error,
+			   "UPDATE walferry_state.tables SET status = $3 WHERE name = $1 AND source_oid = $2",
+			   follower->name, text_number(table).text, table_status_name(TABLE_STALE));
+}
+
+static bool
+any_waiting(Conn *target, const char *name, bool *waiting, Error *error)
+{
+	PGresult *result = conn_select(
+		target, error, "SELECT FROM walferry_state.tables WHERE " WAITING " LIMIT 1", name);
+
+	*waiting = PQntuples(result) > 0;
+	return conn_discard(result);
+}
+
+/* The relation's own rows, or those of its partitions. */
+static bool
+recopy_tree(DdlFollower *follower, const char *relation, bool only_stale, Error *error)
+{
+	PGresult *result = conn_select(
+		follower->target, error,
+		"SELECT source_oid FROM walferry_state.tables WHERE name = $1 AND (status = 'stale' OR NOT $3)"
+		" AND " TRACKED_OID " IN (SELECT to_regclass($2) UNION"
+		"  SELECT relid FROM pg_partition_tree(to_regclass($2)))",
+		follower->name, relation, only_stale ? "true" : "false");
+	bool ok = result != NULL;
+
+	for (int row = 0; ok && row < PQntuples(result); row++)
+		ok = recopy_table(follower, (Oid) result_int(result, row, 0), error);
+	PQclear(result);
+	return ok;
+}
+
+static bool
+validate_later(DdlFollower *follower, const char *table, const char *constraint, Error *error)
+{
+	return conn_run(
+		follower->target, error,
+		"INSERT INTO walferry_state.notes (name, key, value)"
+		" VALUES ($1, " VALIDATE_KEY("$2::regclass", "$3") ", '') ON CONFLICT DO NOTHING",
+		follower->name, table, constraint);
+}
+
+bool
+recopy_rename_key(DdlFollower *follower, const Description *have, const Description *want,
+				  Error *error)
+{
+	Script script = follower_script(follower);
+
+	return conn_run(
+		follower->target, error,
+		"UPDATE walferry_state.notes SET key = " VALIDATE_KEY(
+			"$2::regclass", "$4") " WHERE name = $1 AND key = " VALIDATE_KEY("$2::regclass", "$3"),
+		follower->name, script_format(&script, "%R", want), desc_text(have, "name"),
+		desc_text(want, "name"));
+}
+
+/*
+ * Makes NOT VALID the foreign keys from or to this table that refer to one that waits. Before
+ * version 18 a partitioned table cannot have such a key, so it is emptied and copied as well.
+ */
+static bool
+loosen_foreign_keys(DdlFollower *follower, const char *table, Error *error)
+{
+	PGresult *keys = conn_select(
+		follower->target, error,
+		"WITH waiting AS (SELECT " TRACKED_OID " AS relid FROM walferry_state.tables WHERE " WAITING
+		")"
+		" SELECT conrelid::regclass, conname, pg_get_constraintdef(k.oid), c.relkind = 'p',"
+		"  obj_description(k.oid, 'pg_constraint')"
+		" FROM pg_constraint k JOIN pg_class c ON c.oid = conrelid"
+		" WHERE contype = 'f' AND convalidated AND conparentid = 0"
+		" AND to_regclass($2) IN (conrelid, confrelid) AND confrelid IN (SELECT relid FROM waiting"
+		"  UNION SELECT pg_partition_ancestors(relid) FROM waiting)",
+		follower->name, table);
+	bool ok = keys != NULL;
+
+	for (int row = 0; ok && row < PQntuples(keys); row++)
+	{
+		Script script = follower_script(follower);
+		const char *from = result_text(keys, row, 0);
+		const char *name = result_text(keys, row, 1);
+
+		script_require(&script, "ALTER TABLE %s DROP CONSTRAINT %I, ADD CONSTRAINT %I %s NOT VALID",
+					   from, name, name, result_text(keys, row, 2));
+		script_require(&script, "COMMENT ON CONSTRAINT %I ON %s IS %L", name, from,
+					   result_text(keys, row, 4));
+		if (result_bool(keys, row, 3))
+			ok = recopy_tree(follower, from, false, error);
+		else
+			ok = script_run(&script, follower->target, error) &&
+				 validate_later(follower, from, name, error);
+	}
+	PQclear(keys);
+	return ok;
+}
+
+static bool
+try_statement(DdlFollower *follower, Script *script, DdlStatement *statement, Error *error)
+{
+	return script_try(follower->target, error) &&
+		   script_end_try(follower->target,
+						  script_run_statement(script, follower->target, statement, error), error);
+}
+
+static bool
+run_past_waiting_rows(DdlFollower *follower, Script *script, DdlStatement *statement,
+					  const Description *want, Error *error)
+{
+	const char *table = script_format(script, "%R", want);
+	const char *name = desc_text(want, "name");
+
+	if (try_statement(follower, script, statement, error))
+		return true;
+	if (!error_is(error, "22") && !error_is(error, "23"))
+		return false;
+	if (!recopy_tree(follower, table, true, error))
+		return false;
+	if (try_statement(follower, script, statement, error))
+		return true;
+	if (!error_is(error, FOREIGN_KEY_VIOLATION))
+		return false;
+
+	if (desc_kind(want) == DESC_CONSTRAINT && !desc_flag(want, "partitioned"))
+	{
+		const char *adding = script_format(script, "ALTER TABLE %s ADD ", table);
+
+		statement->sql = script_format(script, "%s NOT VALID", statement->sql);
+		return (strncmp(statement->sql, adding, strlen(adding)) != 0 ||
+				script_run_statement(script, follower->target, statement, error)) &&
+			   validate_later(follower, table, name, error);
+	}
+	if (!loosen_foreign_keys(follower, table, error))
+		return false;
+	if (try_statement(follower, script, statement, error))
+		return true;
+	return error_is(error, FOREIGN_KEY_VIOLATION) && recopy_tree(follower, table, false, error) &&
+		   script_run_statement(script, follower->target, statement, error);
+}
+
+bool
+recopy_run_script(DdlFollower *follower, Script *script, const Description *want, Error *error)
+{
+	bool waiting;
+	Error refusal;
+
+	if (script->first == NULL)
+		return true;
+	if (!script_try(follower->target, error))
+		return false;
+	if (script_end_try(follower->target, script_run(script, follower->target, error), error))
+		return true;
+
+	refusal = *error;
+	if ((!error_is(&refusal, "22") && !error_is(&refusal, "23")) ||
+		!any_waiting(follower->target, follower->name, &waiting, error) || !waiting)
+		return false;
+	for (DdlStatement *statement = script->first; statement != NULL; statement = statement->next)
+	{
+		if (!run_past_waiting_rows(follower, script, statement, want, error))
+			return false;
+	}
+	return true;
+}
+
+bool
+recopy_refresh(DdlFollower *follower, Script *script, const Description *view, Error *error)
+{
+	bool populated = desc_flag(view, "populated");
+	bool waiting;
+
+	if (!any_waiting(follower->target, follower->name, &waiting, error))
+		return false;
+	if (!waiting || !populated)
+		script_add(script, STATEMENT_OPTIONAL, "REFRESH MATERIALIZED VIEW %N%s", view,
+				   populated ? "" : " WITH NO DATA");
+	return conn_run(
+		follower->target, error,
+		waiting && populated
+			? "INSERT INTO walferry_state.notes (name, key, value)"
+			  " VALUES ($1, 'ddl refresh ' || $2::regclass::oid, '') ON CONFLICT DO NOTHING"
+			: "DELETE FROM walferry_state.notes"
+			  " WHERE name = $1 AND key = 'ddl refresh ' || $2::regclass::oid",
+		follower->name, script_format(script, "%N", view));
+}
+
+static bool
+run_what_waited(Conn *target, const char *name, Script *script, Error *error)
+{
+	PGresult *result = conn_select(
+		target, error,
+		"WITH note AS (DELETE FROM walferry_state.notes"
+		" WHERE name = $1 AND key ~ '^ddl (validate|refresh) ' RETURNING key)"
+		" SELECT format('ALTER TABLE %s VALIDATE CONSTRAINT %I', conrelid::regclass, conname), 0::oid"
+		"  FROM note JOIN pg_constraint ON key = " VALIDATE_KEY(
+			"conrelid",
+			"conname") " UNION ALL SELECT 'REFRESH MATERIALIZED VIEW ' || oid::regclass, oid"
+					   "  FROM note JOIN pg_class ON key = 'ddl refresh ' || oid WHERE relkind = 'm' ORDER BY 2",
+		name);
+	bool ok;
+
+	for (int row = 0; row < PQntuples(result); row++)
+		script_add(script, STATEMENT_OPTIONAL, "%s", result_text(result, row, 0));
+	ok = conn_discard(result) && script_run(script, target, error);
+	for (DdlStatement *done = script->first; ok && done != NULL; done = done->next)
+		ok = done->kind != STATEMENT_NOTE || state_warn(target, name, done->sql, error);
+	return ok;
+}
+
+bool
+ddl_after_copy(Conn *target, const char *name, Error *error)
+{
+	Arena arena = {0};
+	Script script = {.arena = &arena};
+	PGresult *due =
+		conn_select(target, error,
+					"SELECT FROM walferry_state.notes"
+					" WHERE name = $1 AND key ~ '^ddl (validate|refresh) '"
+					" AND NOT EXISTS (SELECT FROM walferry_state.tables WHERE " WAITING ")",
+					name);
+	bool ok = due != NULL;
+
+	if (PQntuples(due) > 0)
+	{
+		ok = state_begin_marked(target, error) && run_what_waited(target, name, &script, error) &&
+			 conn_run_script(target, "COMMIT", error);
+		conn_rollback(target);
+	}
+	PQclear(due);
+	arena_free(&arena);
+	return ok;
+}

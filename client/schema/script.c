@@ -1,0 +1,146 @@
+#include "postgres_fe.h"
+
+#include "base/log.h"
+#include "schema/script.h"
+
+static void
+append_object_name(StringInfo out, const Description *desc)
+{
+	const char *schema = desc_text(desc, desc_kind(desc) == DESC_STATISTICS ? "home" : "schema");
+
+	if (schema != NULL)
+	{
+		sql_append_name(out, schema);
+		appendStringInfoChar(out, '.');
+	}
+	sql_append_name(out, desc_text(desc, "name"));
+	if (desc_text(desc, "arguments") != NULL)
+		appendStringInfo(out, "(%s)", desc_text(desc, "arguments"));
+}
+
+static void
+append_text(StringInfo out, char conversion, const char *text)
+{
+	if (conversion == 'I')
+		sql_append_name(out, text != NULL ? text : "");
+	else if (conversion == 'L' && text != NULL)
+		sql_append_literal(out, text);
+	else
+		appendStringInfoString(out, text != NULL ? text : conversion == 'L' ? "NULL" : "");
+}
+
+const char *
+script_format(Script *script, const char *format, ...)
+{
+	StringInfoData out;
+	va_list arguments;
+	const char *text;
+
+	initStringInfo(&out);
+	va_start(arguments, format);
+	for (const char *c = format; *c != '\0'; c++)
+	{
+		if (*c != '%')
+			appendStringInfoChar(&out, *c);
+		else if (*++c == 'd')
+			appendStringInfo(&out, "%d", va_arg(arguments, int));
+		else if (*c == 'N')
+			append_object_name(&out, va_arg(arguments, const Description *));
+		else if (*c == 'R')
+			sql_append_table(&out, desc_relation(va_arg(arguments, const Description *)));
+		else
+			append_text(&out, *c, va_arg(arguments, const char *));
+	}
+	va_end(arguments);
+	text = arena_strdup(script->arena, out.data);
+	pfree(out.data);
+	return text;
+}
+
+DdlStatement *
+script_append(Script *script, StatementKind kind, const char *sql)
+{
+	DdlStatement *statement = arena_array(script->arena, DdlStatement, 1);
+
+	*statement = (DdlStatement){.kind = kind, .sql = sql};
+	*(script->last != NULL ? &script->last->next : &script->first) = statement;
+	script->last = statement;
+	return statement;
+}
+
+const char *
+script_join(Script *script, const char *list, const char *item)
+{
+	if (list == NULL || item == NULL)
+		return list != NULL ? list : item;
+	return script_format(script, "%s, %s", list, item);
+}
+
+bool
+script_was_refused(const Error *error)
+{
+	return error->sqlstate[0] != '\0' && !error->retry && !error->interrupted;
+}
+
+bool
+script_try(Conn *target, Error *error)
+{
+	return conn_run_script(target, "SAVEPOINT walferry_ddl", error);
+}
+
+bool
+script_end_try(Conn *target, bool ok, Error *error)
+{
+	Error undoing;
+
+	if (ok)
+		return conn_run_script(target, "RELEASE walferry_ddl", error);
+	if (script_was_refused(error) &&
+		!conn_run_script(target, "ROLLBACK TO walferry_ddl; RELEASE walferry_ddl", &undoing))
+		*error = undoing;
+	return false;
+}
+
+static bool
+run_sql(Conn *target, const char *sql, Error *error)
+{
+	log_debug("running on the target: %s", sql);
+	/* Unlike a simple query, the extended protocol refuses a second statement. */
+	if (!PQsendQueryParams(target->pg, sql, 0, NULL, NULL, NULL, NULL, 0))
+		return conn_error(target, NULL, error);
+	return conn_discard(conn_finish(target, error)) ||
+		   error_detail(error, "The statement was: %s", sql);
+}
+
+bool
+script_run_statement(Script *script, Conn *target, DdlStatement *statement, Error *error)
+{
+	if (statement->kind == STATEMENT_NOTE)
+		return true;
+	if (statement->kind != STATEMENT_OPTIONAL && statement->fallback == NULL)
+		return run_sql(target, statement->sql, error);
+
+	if (!script_try(target, error))
+		return false;
+	if (script_end_try(target, run_sql(target, statement->sql, error), error))
+		return true;
+	if (!script_was_refused(error))
+		return false;
+	if (statement->fallback != NULL)
+		return run_sql(target, statement->fallback, error);
+	statement->kind = STATEMENT_NOTE;
+	statement->sql =
+		script_format(script, "the target refused %s: %s", statement->sql, error->message);
+	return true;
+}
+
+bool
+script_run(Script *script, Conn *target, Error *error)
+{
+	for (DdlStatement *statement = script->first; statement != NULL; statement = statement->next)
+	{
+		if (!script_run_statement(script, target, statement, error))
+			return false;
+	}
+	return true;
+}

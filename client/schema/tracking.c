@@ -1,0 +1,63 @@
+#include "postgres_fe.h"
+
+#include "base/text.h"
+#include "schema/follower.h"
+#include "schema/localize.h"
+
+bool
+tracking_read(DdlFollower *follower, Oid table, Tracking *tracking, Error *error)
+{
+	PGresult *result =
+		conn_select(follower->target, error,
+					"SELECT status, copy_lsn, target_schema, target_table, EXISTS ("
+					" SELECT FROM walferry_state.tables o WHERE o.status <> 'ignored'"
+					" AND (o.target_schema, o.target_table) = (t.target_schema, t.target_table)"
+					" AND (o.name, o.source_oid) <> (t.name, t.source_oid))"
+					" FROM walferry_state.tables t WHERE name = $1 AND source_oid = $2",
+					follower->name, text_number(table).text);
+
+	*tracking = (Tracking){.exists = PQntuples(result) > 0};
+	if (tracking->exists)
+	{
+		while (tracking->status < TABLE_IGNORED &&
+			   strcmp(table_status_name(tracking->status), result_text(result, 0, 0)) != 0)
+			tracking->status++;
+		tracking->copy_lsn = lsn_from(result_text(result, 0, 1));
+		tracking->target = (TableName){arena_strdup(&follower->arena, result_text(result, 0, 2)),
+									   arena_strdup(&follower->arena, result_text(result, 0, 3))};
+		tracking->shared = result_bool(result, 0, 4);
+	}
+	return conn_discard(result);
+}
+
+bool
+tracking_write(DdlFollower *follower, const Description *table, TableStatus status, Lsn copy_lsn,
+			   Error *error)
+{
+	TrackedTable row = {.oid = (Oid) desc_int(table, "id"),
+						.lineage = desc_lineage(&follower->arena, table),
+						.target = mapping_target_table(follower->mapping, desc_relation(table)),
+						.status = status,
+						.copy_lsn = copy_lsn};
+
+	return tracked_store(follower->target, follower->name, &row, 1, error);
+}
+
+bool
+tracking_echo(DdlFollower *follower, const json_t *change, Error *error)
+{
+	const Description *before = json_object_get(change, "before");
+	const Description *after = json_object_get(change, "after");
+	Tracking tracking;
+
+	if (!desc_is_leaf(after))
+		return !desc_is_leaf(before) || tracked_remove(follower->target, follower->name,
+													   (Oid) desc_int(before, "id"), error);
+	if (!tracking_read(follower, (Oid) desc_int(after, "id"), &tracking, error))
+		return false;
+	if (!localize_takes(follower->mapping, &follower->arena, after))
+		tracking.status = TABLE_IGNORED;
+	else if (!tracking.exists || !localize_takes(follower->mapping, &follower->arena, before))
+		tracking.status = TABLE_READY;
+	return tracking_write(follower, after, tracking.status, tracking.copy_lsn, error);
+}
