@@ -6,10 +6,10 @@
 #include "apply/apply.h"
 #include "base/interrupt.h"
 #include "base/stats.h"
-#include "schema/ddl.h"
 #include "stream/feed.h"
 #include "trail/changes.h"
 #include "trail/recorder.h"
+#include "trail/screen.h"
 
 /* A block ends at the first commit past the one size, and anywhere past the other. */
 #define BLOCK_SOFT_SIZE (256 * 1024)
@@ -31,9 +31,8 @@ typedef struct Recording
 	bool sequences_due; /* there were changes since they were last read */
 	int64 last_flush;
 	int64 last_sequences;
-	const Relation *judged; /* in this batch, the last table of the user's */
-	bool judged_kept;
-	TableStats *judged_stats;
+	const Relation *taken; /* in this batch, the table of the last row that was kept */
+	TableStats *taken_stats;
 } Recording;
 
 static bool
@@ -53,54 +52,46 @@ flush_block(Recording *self, Error *error)
 }
 
 static bool
-judge_record(Recording *self, const Change *change, bool *kept, Error *error)
+is_ddl_record(const Change *change)
 {
-	(void) self, (void) change, (void) error;
-	*kept = true;
-	return true;
+	return change->op == CHANGE_INSERT &&
+		   table_name_equal(change->relation->table, (TableName){EXTENSION_SCHEMA, "ddl_records"});
 }
 
-/* Whether a change belongs in the trail. It also notes the copies that it calls for. */
+/* Whether the trail gets this table's rows. One that is not known may have old rows too. */
 static bool
-judge_change(Recording *self, const Change *change, bool *kept, Error *error)
+takes_rows(Recording *self, const Relation *relation)
 {
-	const Relation *relation = change->relation;
 	Roster *roster = &self->recorder->roster;
+	Coverage coverage;
 
-	if (relation != self->judged && mapping_schema_reserved(relation->table.schema))
-	{
-		*kept = false;
-		return !roster->follows_ddl || change->op != CHANGE_INSERT ||
-			   strcmp(relation->table.schema, EXTENSION_SCHEMA) != 0 ||
-			   strcmp(relation->table.name, "ddl_records") != 0 ||
-			   judge_record(self, change, kept, error);
-	}
-	if (relation != self->judged)
-	{
-		Coverage coverage = roster_get(roster, relation->oid);
-
-		if (coverage == COVERAGE_UNKNOWN)
-			roster_want(roster, relation->oid);
-		self->judged = relation;
-		self->judged_kept =
-			coverage == COVERAGE_WHOLE || coverage == COVERAGE_AGAIN || coverage == COVERAGE_LAPSED;
-		self->judged_stats = stats_table(relation->table);
-	}
-	*kept = self->judged_kept;
-	if (*kept)
-		self->judged_stats->rows[change->op]++;
+	if (relation == self->taken)
+		return true;
+	if (mapping_schema_reserved(relation->table.schema))
+		return false;
+	coverage = roster_get(roster, relation->oid);
+	if (coverage == COVERAGE_UNKNOWN)
+		roster_want(roster, relation->oid);
+	if (coverage != COVERAGE_WHOLE && coverage != COVERAGE_AGAIN && coverage != COVERAGE_LAPSED)
+		return false;
+	self->taken = relation;
+	self->taken_stats = stats_table(relation->table);
 	return true;
 }
 
 static bool
-add_change(Recording *self, const Transaction *transaction, const Change *change, Error *error)
+add_change(Recording *self, const Transaction *transaction, Change *change, Arena *arena,
+		   Error *error)
 {
-	bool kept;
+	Recorder *recorder = self->recorder;
 
-	if (!judge_change(self, change, &kept, error))
-		return false;
-	if (!kept)
+	if (takes_rows(self, change->relation))
+		self->taken_stats->rows[change->op]++;
+	else if (!recorder->roster.follows_ddl || !is_ddl_record(change))
 		return true;
+	else if (!screen_record(&recorder->roster, recorder->mapping, change, arena, error))
+		return false;
+
 	/* The truncates of one command stay in one block. */
 	if (self->encoder.block.len >= BLOCK_HARD_SIZE &&
 		!(self->after_truncate && change->op == CHANGE_TRUNCATE) && !flush_block(self, error))
@@ -149,9 +140,9 @@ add_commit(Recording *self, const Transaction *transaction, bool last_whole, Err
 }
 
 static bool
-add_batch(Recording *self, const Batch *batch, Error *error)
+add_batch(Recording *self, Batch *batch, Error *error)
 {
-	self->judged = NULL;
+	self->taken = NULL;
 	for (int32 t = 0; t < batch->transaction_count; t++)
 	{
 		const Transaction *transaction = &batch->transactions[t];
@@ -164,7 +155,8 @@ add_batch(Recording *self, const Batch *batch, Error *error)
 			return true;
 		}
 		for (int32 i = 0; i < transaction->count; i++)
-			if (!add_change(self, transaction, &batch->changes[transaction->first + i], error))
+			if (!add_change(self, transaction, &batch->changes[transaction->first + i],
+							&batch->arena, error))
 				return false;
 		self->open = transaction->end == LSN_NONE;
 		if (!self->open && !add_commit(self, transaction, last_whole, error))
