@@ -5,9 +5,9 @@ use warnings;
 
 use Test::More;
 use Walferry::Test;
-use Walferry::Test::Copy qw(schema_of add_gate hold_gate wait_at_gate statuses);
+use Walferry::Test::Copy qw(schema_of add_gate hold_gate wait_at_gate statuses slots);
 
-# Too few locks on the source for both the copy and pg_dump to be promised one on every table.
+# Few locks, so that a few hundred tables are many.
 my $pair = Walferry::Test->new(conf => "max_locks_per_transaction = 10\nmax_connections = 30");
 
 for my $flags ([ '--ddl', 'stop' ], [])
@@ -124,6 +124,19 @@ for my $flags ([ '--ddl', 'stop' ], [])
 	$s->is_equal('excluding it lets the copy go on', except => ['public.t420']);
 	is($s->target_sql(q{SELECT count(*) FROM pg_indexes WHERE schemaname = 'public'}),
 		320, 'with every index');
+	$s->finish;
+}
+
+{
+	my $s = $pair->scenario('too many');
+	$s->source_sql(<<~'SQL');
+		SELECT format('CREATE TABLE t%s (); ALTER TABLE t%1$s REPLICA IDENTITY FULL', g)
+		FROM generate_series(1, 3000) g \gexec
+		SQL
+	my $result = $s->walferry('run', '--until', 'now', '--ddl', 'stop');
+	ok( $result->{exit} != 0 && $result->{stderr} =~ /max_locks_per_transaction on the source/,
+		'more tables than the source can lock are refused, with the remedy');
+	is(slots($s), q{}, 'which leaves no slot');
 	$s->finish;
 }
 

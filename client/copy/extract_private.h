@@ -10,7 +10,7 @@
 
 /*
  * Whether the table in pg_class c, read under the snapshot by the name w.name, differs from what
- * the server's caches say now. It holds for as long as the table is locked.
+ * the server's caches say now. The answer stands for as long as the table is locked.
  */
 #define IS_OVERTAKEN                                                                                \
 	"(pg_relation_filenode(c.oid) IS DISTINCT FROM c.relfilenode"                                   \
