@@ -8,7 +8,9 @@ use Walferry::Test;
 use Walferry::Test::Copy qw(schema_of add_gate hold_gate wait_at_gate statuses slots);
 
 # Few locks, so that a few hundred tables are many.
-my $pair = Walferry::Test->new(conf => "max_locks_per_transaction = 10\nmax_connections = 30");
+my $pair = Walferry::Test->new(
+	conf => "max_locks_per_transaction = 10\nmax_connections = 30\n"
+	  . "max_wal_senders = 5\nmax_prepared_transactions = 0");
 
 for my $flags ([ '--ddl', 'stop' ], [])
 {
@@ -116,7 +118,7 @@ for my $flags ([ '--ddl', 'stop' ], [])
 {
 	my $s = $pair->scenario('many');
 	$s->source_sql(
-		q{SELECT format('CREATE TABLE t%s (id int PRIMARY KEY)', g) FROM generate_series(100, 420) g \gexec});
+		q{SELECT format('CREATE TABLE t%s (id int PRIMARY KEY, v text)', g) FROM generate_series(100, 420) g \gexec});
 	$s->target_sql('CREATE TYPE t420 AS ENUM ()');
 	$s->walferry_exits([ 'run', '--until', 'now' ], 1, qr/could not create table public\.t420/,
 		'a table fails after others have been created');
