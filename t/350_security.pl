@@ -102,8 +102,14 @@ for my $decoder (qw(walferry pgoutput))
 	$s->source_sql('SELECT lo_create(0)');
 	like($s->walferry_ok([ 'check', @role ])->{stdout}, qr/^warning: .* may not read large objects/m,
 		'large objects of another role');
-	like($s->walferry_exits([ 'check', @role, '--ddl', 'replicate' ], 3)->{stdout},
-		qr/fix: CREATE EXTENSION walferry/, '--ddl replicate without the extension');
+	my @ddl = (@role, '--ddl', 'replicate');
+	my ($fix) = $s->walferry_exits([ 'check', @ddl ], 3)->{stdout} =~ /fix: (CREATE EXTENSION.*)/;
+	$s->source_sql($fix);
+	$s->walferry_ok([ 'check', @ddl ], 'a superuser starts the recording of DDL');
+	$s->sync(@ddl);
+	$s->source_sql('ALTER TABLE parents ADD COLUMN added int DEFAULT 7');
+	$s->sync(@ddl);
+	is($s->target_sql('SELECT sum(added) FROM parents'), 700, 'which the role then follows');
 
   SKIP:
 	{
@@ -114,6 +120,7 @@ for my $decoder (qw(walferry pgoutput))
 			qr/does not allow walferry\n  fix: ALTER SYSTEM/, 'a plugin that is not allowed');
 		$s->walferry_ok(['check'], 'is no problem for a role that may allow it');
 	}
+	$s->walferry_exits([ 'drop', as_role($s, 'nobody') ], 0, qr/superuser/, 'drop says what it must leave');
 	$s->finish;
 }
 

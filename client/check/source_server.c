@@ -17,7 +17,11 @@ static const char facts_query[] =
 	" current_setting('max_wal_senders')::int, (SELECT count(*) FROM pg_stat_replication),"
 	" rolsuper, rolreplication, quote_ident(rolname), current_setting('server_encoding'),"
 	" has_database_privilege(current_database(), 'CREATE'), quote_ident(current_database()),"
-	" EXISTS (SELECT FROM pg_extension WHERE extname = 'walferry')"
+	" EXISTS (SELECT FROM pg_available_extensions WHERE name = 'walferry'),"
+	" EXISTS (SELECT FROM pg_proc p JOIN pg_extension e ON e.extnamespace = p.pronamespace"
+	"  WHERE extname = 'walferry' AND (proname = 'start_ddl_recording'"
+	"   AND has_function_privilege(p.oid, 'EXECUTE') AND has_schema_privilege(pronamespace, 'USAGE')"
+	"   OR p.oid IN (SELECT evtfoid FROM pg_event_trigger WHERE evtenabled = 'A')))"
 	" FROM pg_roles WHERE rolname = current_user";
 
 typedef enum Fact
@@ -34,7 +38,8 @@ typedef enum Fact
 	F_ENCODING,
 	F_MAY_CREATE,
 	F_DATABASE,
-	F_HAS_EXTENSION
+	F_EXTENSION_FILES,
+	F_RECORDS_DDL /* the source does, or this role may make it */
 } Fact;
 
 static bool
@@ -259,15 +264,33 @@ check_database(Check *check, const PGresult *facts)
 		finding_fix(finding, "GRANT CREATE ON DATABASE %s TO %s;",
 					result_text(facts, 0, F_DATABASE), result_text(facts, 0, F_ROLE));
 	}
-	if (check->thorough && check->wants_ddl && !result_bool(facts, 0, F_HAS_EXTENSION) &&
-		!result_bool(facts, 0, F_SUPERUSER))
+}
+
+static void
+check_ddl(Check *check, const PGresult *facts)
+{
+	bool has_files = result_bool(facts, 0, F_EXTENSION_FILES);
+	Finding *finding;
+
+	if (!check->wants_ddl || result_bool(facts, 0, F_RECORDS_DDL) ||
+		(has_files && result_bool(facts, 0, F_SUPERUSER)))
+		return;
+	finding = findings_add(&check->findings, check->needs_ddl ? SEVERITY_PROBLEM : SEVERITY_WARNING,
+						   "ddl", "schema changes cannot be replicated");
+	if (has_files)
 	{
-		finding = findings_add(
-			&check->findings, check->needs_ddl ? SEVERITY_PROBLEM : SEVERITY_WARNING, "ddl",
-			"schema changes cannot be replicated: the source lacks the extension");
-		finding_fix(finding, "CREATE EXTENSION walferry; -- on the source, as a superuser");
-		finding_fix(finding, "Or pass --ddl stop, and make schema changes on the target first.");
+		finding_detail(finding, "Only a superuser can start their recording on the source.");
+		finding_fix(
+			finding,
+			"CREATE EXTENSION IF NOT EXISTS walferry; SELECT walferry.start_ddl_recording('%s');",
+			check->copy.name);
 	}
+	else
+	{
+		finding_detail(finding, "The source's server does not have the extension walferry.");
+		finding_fix(finding, "Where you can, install it there: make install");
+	}
+	finding_fix(finding, "Or pass --ddl stop, and follow them with \"walferry schema-diff\".");
 }
 
 static bool
@@ -300,7 +323,10 @@ check_source_server(Check *check, Error *error)
 	if (ok)
 		check_database(check, facts);
 	if (ok && check->thorough)
+	{
+		check_ddl(check, facts);
 		check_pg_dump(check);
+	}
 	PQclear(facts);
 	return ok;
 }

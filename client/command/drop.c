@@ -180,10 +180,10 @@ drop_sides(Conn *source, Conn *target, const Options *options, Error *error)
 		log_warning("if the target still exists, its state stays until you run: "
 					"walferry drop --name %s --target CONNINFO",
 					name);
-	printf("Nothing of \"%s\" is left on %s.\n", name,
+	printf("Dropped \"%s\" on %s.\n", name,
 		   !on_source		? "the target"
 		   : target == NULL ? "the source"
-							: "either side");
+							: "both sides");
 	return true;
 }
 
