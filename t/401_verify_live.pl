@@ -112,8 +112,8 @@ subtest 'two-way' => sub {
 	$s->sync('--two-way', '--existing-rows', 'keep', @back);
 
 	# A damage that the other direction does not carry.
-	$s->target_sql('BEGIN; INSERT INTO walferry_state.markers VALUES (0); DELETE FROM walferry_state.markers; INSERT INTO t VALUES (50); COMMIT');
-	$s->source_sql('BEGIN; INSERT INTO walferry_state.markers VALUES (0); DELETE FROM walferry_state.markers; INSERT INTO t VALUES (60); COMMIT');
+	$s->target_sql('BEGIN; INSERT INTO walferry_state.markers VALUES (pg_current_xact_id()); DELETE FROM walferry_state.markers; INSERT INTO t VALUES (50); COMMIT');
+	$s->source_sql('BEGIN; INSERT INTO walferry_state.markers VALUES (pg_current_xact_id()); DELETE FROM walferry_state.markers; INSERT INTO t VALUES (60); COMMIT');
 	my $back = $s->start('run', '--two-way', @back);
 	$s->target_sql('INSERT INTO t VALUES (100)');
 	$s->wait_for_source('SELECT count(*) = 1 FROM t WHERE id = 100');

@@ -155,7 +155,7 @@ subtest 'the way back' => sub {
 	is($run->wait_for_exit, 0, 'the forward run ends');
 	like($s->walferry_ok(\@cutover)->{stdout}, qr/\Q$command\E/, 'a repeat prints the command again');
 
-	$s->target_sql(q{INSERT INTO t DEFAULT VALUES; INSERT INTO bag VALUES (2); SELECT lo_put(1, 0, 'new')});
+	$s->target_sql(q{INSERT INTO t DEFAULT VALUES; ALTER TABLE bag ADD m int; INSERT INTO bag VALUES (2, 2); SELECT lo_put(1, 0, 'new')});
 	$s->sync(@back);
 	$s->is_equal('the printed command applies through the fence, and copies nothing');
 	is_fenced($s->source, $s, 'INSERT INTO bag VALUES (3)');
