@@ -17,6 +17,10 @@ CREATE TABLE walferry.known_objects (
 CREATE INDEX known_objects_parts ON walferry.known_objects (object) WHERE object <> unit;
 CREATE INDEX known_objects_children ON walferry.known_objects (parent) WHERE parent IS NOT NULL;
 
+-- Reads that table through one of its indexes, without predicate locks. NULL gives every row.
+CREATE FUNCTION walferry.ddl_recall(index regclass, key oid) RETURNS SETOF walferry.known_objects
+LANGUAGE c STABLE ROWS 10 AS 'MODULE_PATHNAME', 'walferry_ddl_recall';
+
 CREATE FUNCTION walferry.ddl_is_reserved(schema text) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
     SELECT coalesce($1 ~ '^(pg_|walferry_fence|(information_schema|walferry|walferry_state)$)', false)
@@ -54,8 +58,8 @@ DECLARE
 BEGIN
     WITH known AS (
         SELECT DISTINCT ON (k.unit, k.object, k.kind) k.unit, k.object, k.kind, k.description
-        FROM walferry.known_objects k WHERE k.unit = ANY (units) AND k.catalog = $1
-        ORDER BY k.unit DESC, k.object DESC, k.kind DESC, k.version DESC
+        FROM unnest(units) u, walferry.ddl_recall('walferry.known_objects_pkey', u) k WHERE k.catalog = $1
+        ORDER BY k.unit, k.object, k.kind, k.version DESC
     ), present AS (
         SELECT d.unit, (d.description ->> 'id')::oid AS object, d.description ->> 'kind' AS kind, d.description
         FROM walferry.ddl_describe($1, units) d WHERE NOT walferry.ddl_is_reserved(d.description ->> 'schema')
@@ -129,7 +133,8 @@ BEGIN
     SELECT catalogs || array_agg(c.tableoid), touched || array_agg(m.child) INTO catalogs, touched
     FROM pg_class c,
     LATERAL (SELECT child FROM (SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid) i (child)
-             FULL JOIN (SELECT object FROM walferry.known_objects WHERE parent = c.oid) k (child) USING (child)
+             FULL JOIN (SELECT object FROM walferry.ddl_recall('walferry.known_objects_children', c.oid)) k (child)
+                 USING (child)
              WHERE i.child IS NULL OR k.child IS NULL) m
     WHERE c.oid = ANY (touched) AND c.relkind IN ('p', 'I');
 
@@ -140,13 +145,14 @@ BEGIN
         UNION
         SELECT f.* FROM jsonb_to_recordset(objects) o (classid oid, objid oid, dropped boolean, index_name text),
         LATERAL (
-            SELECT k.catalog, k.unit FROM walferry.known_objects k WHERE k.unit = o.objid AND k.catalog = o.classid
+            SELECT k.catalog, k.unit FROM walferry.ddl_recall('walferry.known_objects_pkey', o.objid) k
+            WHERE k.catalog = o.classid
             UNION ALL
-            SELECT k.catalog, k.unit FROM walferry.known_objects k WHERE k.object = o.objid AND k.object <> k.unit
+            SELECT k.catalog, k.unit FROM walferry.ddl_recall('walferry.known_objects_parts', o.objid) k
             UNION ALL
-            SELECT k.catalog, k.unit FROM walferry.known_objects k
+            SELECT k.catalog, k.unit FROM walferry.ddl_recall('walferry.known_objects_pkey', NULL) k
             WHERE o.index_name IS NOT NULL AND k.kind = 'index' AND k.description ->> 'name' = o.index_name
-              AND NOT EXISTS (SELECT FROM walferry.known_objects WHERE object = o.objid AND object <> unit)) f
+              AND NOT EXISTS (SELECT FROM walferry.ddl_recall('walferry.known_objects_parts', o.objid))) f
         WHERE o.dropped) u;
 
     FOREACH this IN ARRAY '{pg_namespace,pg_extension,pg_type,pg_proc,pg_class}'::regclass[] LOOP
@@ -199,8 +205,8 @@ $$;
 CREATE FUNCTION walferry.ddl_rewrite_needs_copy(rewrite jsonb) RETURNS jsonb
 LANGUAGE sql STABLE AS $$
     WITH known AS (
-        SELECT description FROM walferry.known_objects
-        WHERE unit = ($1 ->> 'table')::oid AND object = unit AND kind = 'table' ORDER BY version DESC LIMIT 1
+        SELECT description FROM walferry.ddl_recall('walferry.known_objects_pkey', ($1 ->> 'table')::oid)
+        WHERE kind = 'table' ORDER BY version DESC LIMIT 1
     ), exact (types) AS (
         -- No setting has a say in the casts between these.
         VALUES ('{smallint,integer,bigint,numeric,text,character varying,bpchar,uuid,json,jsonb}'::text[])

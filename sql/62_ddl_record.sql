@@ -28,6 +28,9 @@ LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'walferry_ddl_call_fresh';
 CREATE FUNCTION walferry.ddl_granted_objects(pg_ddl_command) RETURNS oid[]
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'walferry_ddl_granted_objects';
 
+CREATE FUNCTION walferry.ddl_in_extension_script() RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME', 'walferry_ddl_in_extension_script';
+
 CREATE FUNCTION walferry.ddl_write_record(body jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -126,6 +129,9 @@ DECLARE
     changes jsonb;
 BEGIN
     SELECT * INTO objects, warnings FROM walferry.ddl_read_event(event, tag);
+    IF warnings IS NOT NULL AND walferry.ddl_in_extension_script() THEN
+        warnings := NULL; -- the target runs that script too
+    END IF;
     IF objects IS NOT NULL THEN
         compared := walferry.ddl_call_fresh('walferry.ddl_compare', objects);
         changes := compared -> 'changes';

@@ -1,12 +1,143 @@
 /*
- * The verb "schema-diff".
+ * The verb "schema-diff": prints, and with --apply runs, the DDL that makes the target match.
  */
 #include "postgres_fe.h"
 
+#include "base/log.h"
+#include "base/text.h"
 #include "command/verbs.h"
+#include "schema/compare.h"
+
+static bool
+is_due(const Options *options, const DdlStatement *statement)
+{
+	return statement->kind != STATEMENT_NOTE &&
+		   (statement->kind != STATEMENT_SURPLUS || options->drop);
+}
+
+/* A name must not be able to end the comment. */
+static void
+print_comment(const char *prefix, const char *text)
+{
+	StringInfoData line;
+
+	initStringInfo(&line);
+	text_append_printable(&line, text);
+	printf("-- %s%s\n", prefix, line.data);
+	pfree(line.data);
+}
+
+static void
+print_statement(const Options *options, const DdlStatement *statement)
+{
+	if (is_due(options, statement))
+		printf("%s;\n", statement->sql);
+	else
+		print_comment(statement->kind == STATEMENT_SURPLUS ? "with --drop: " : "", statement->sql);
+}
+
+/* Returns the number of statements. */
+static int
+print_script(const Options *options, const Script *script)
+{
+	bool has_function = false;
+	int count = 0;
+
+	for (const DdlStatement *statement = script->first; statement != NULL;
+		 statement = statement->next)
+	{
+		count += is_due(options, statement);
+		has_function |=
+			strncmp(statement->sql, "CREATE OR REPLACE ", strlen("CREATE OR REPLACE ")) == 0 &&
+			strncmp(statement->sql, "CREATE OR REPLACE VIEW", strlen("CREATE OR REPLACE VIEW")) !=
+				0;
+	}
+	if (has_function)
+		printf("SET check_function_bodies = off;\n");
+	for (int early = 1; early >= 0; early--)
+	{
+		for (const DdlStatement *statement = script->first; statement != NULL;
+			 statement = statement->next)
+		{
+			if ((statement->kind == STATEMENT_EARLY) == early)
+				print_statement(options, statement);
+		}
+	}
+	return count;
+}
+
+/* A target that walferry has not written to has no marker table, and is in no two-way pair. */
+static bool
+begin(Conn *target, Error *error)
+{
+	PGresult *result = conn_select(target, error,
+								   "SELECT FROM pg_namespace WHERE nspname = '" STATE_SCHEMA "'"
+								   " AND has_schema_privilege(oid, 'USAGE')");
+	bool marked = PQntuples(result) > 0;
+
+	return conn_discard(result) &&
+		   (marked ? state_begin_marked(target, error) : conn_run_script(target, "BEGIN", error)) &&
+		   conn_run_script(target, "SET LOCAL check_function_bodies = off", error);
+}
+
+static bool
+apply_part(const Options *options, Script *script, Conn *target, bool early, Error *error)
+{
+	if (!begin(target, error))
+		return false;
+	for (DdlStatement *statement = script->first; statement != NULL; statement = statement->next)
+	{
+		if ((statement->kind == STATEMENT_EARLY) != early || !is_due(options, statement))
+			continue;
+		if (!script_run_statement(script, target, statement, error))
+		{
+			if (script_was_refused(error))
+				error_hint(error,
+						   "Nothing but new enum values has been applied. Edit the printed DDL"
+						   " and run it yourself.");
+			return error_wrap(error, "could not change the target");
+		}
+		if (statement->kind == STATEMENT_NOTE)
+			log_warning("%s", statement->sql);
+	}
+	return conn_run_script(target, "COMMIT", error);
+}
+
+static bool
+settle(const Options *options, Script *script, Conn *target, Error *error)
+{
+	int count = print_script(options, script);
+
+	if (fflush(stdout) != 0)
+		return error_set(error, "could not write the DDL: %m");
+	if (count == 0)
+		log_info("the target's schema needs no change");
+	else if (!options->apply)
+	{
+		error_set_code(error, EXIT_FOUND, "the target's schema differs from the source's");
+		return error_hint(error, "--apply runs this DDL on the target.");
+	}
+	else if (apply_part(options, script, target, true, error) &&
+			 apply_part(options, script, target, false, error))
+		log_info("ran %d statement%s on the target", count, count == 1 ? "" : "s");
+	else
+		return false;
+	return true;
+}
 
 bool
-command_schema_diff(const Options *options pg_attribute_unused(), Error *error)
+command_schema_diff(const Options *options, Error *error)
 {
-	return error_set(error, "this build cannot compare schemas");
+	Arena arena = {0};
+	Script script = {.arena = &arena};
+	Conn *source = conn_open(options->source, CONN_SOURCE, error);
+	Conn *target = source != NULL ? conn_open(options->target, CONN_TARGET, error) : NULL;
+	bool ok = target != NULL &&
+			  compare_schemas(source, target, &options->mapping, &script, error) &&
+			  settle(options, &script, target, error);
+
+	conn_close(source);
+	conn_close(target);
+	arena_free(&arena);
+	return ok;
 }

@@ -1,0 +1,82 @@
+# Switching the recording of DDL on and off, and who may write a record.
+
+use strict;
+use warnings;
+
+use Test::More;
+use Walferry::Test;
+
+my $pair = Walferry::Test->new;
+my $s = $pair->scenario('recording');
+my $STATE = q{SELECT (SELECT count(*) FROM pg_event_trigger), (SELECT count(*) FROM pg_extension WHERE extname = 'walferry'),
+  (SELECT count(*) FROM pg_namespace WHERE nspname = 'walferry')};
+
+$s->source_sql(<<'SQL');
+CREATE ROLE app;
+CREATE TABLE t (id int PRIMARY KEY);
+ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO app;
+ALTER DEFAULT PRIVILEGES GRANT USAGE ON SCHEMAS TO app;
+SQL
+$s->sync;
+is($s->source_sql($STATE), '3|1|1', 'run creates the extension and its triggers');
+
+my $forged = q{'{"changes": [{"before": {"kind": "table", "id": 1, "schema": "public", "name": "t"}}]}'};
+
+sub is_refused
+{
+	my ($sql, $pattern) = @_;
+	my (undef, undef, $error) = $s->source->psql($s->dbname, "SET ROLE app; $sql");
+	return like($error, $pattern, "refused: $sql");
+}
+
+is_refused("INSERT INTO walferry.ddl_records (format, body) VALUES (1, $forged)", qr/permission denied/);
+is_refused("SELECT walferry.ddl_write_record($forged)", qr/permission denied/);
+is_refused(q{SELECT walferry.stop_ddl_recording('x')}, qr/permission denied/);
+is_refused('DELETE FROM walferry.known_objects', qr/permission denied/);
+$s->source_sql('GRANT INSERT ON ALL TABLES IN SCHEMA walferry TO app');
+is_refused("INSERT INTO walferry.ddl_records (format, body) VALUES (1, $forged)", qr/row-level security/);
+$s->source_sql("SET ROLE app; SELECT pg_logical_emit_message(true, 'walferry', $forged)");
+$s->sync;
+$s->is_equal('a logical message is no record');
+
+$s->target->safe_psql('postgres', 'CREATE DATABASE second');
+my @second = ('--name', 'second', '--target', $s->target->connstr('second') . ' user=postgres');
+$s->sync(@second);
+$s->source_sql("SELECT walferry.ddl_write_record('{\"changes\": [{\"after\": {\"kind\": \"table\"}}]}')");
+$s->walferry_exits([qw(run --until now)], 4, qr/record of a schema change is malformed/, 'a malformed record stops the run');
+$s->walferry_ok(['drop']);
+is($s->source_sql($STATE), '3|1|1', 'the triggers stay for another name');
+$s->walferry_ok([ 'drop', @second ]);
+is($s->source_sql($STATE), '0|0|0', 'and go with the last, as does the extension');
+
+$s->sync('--existing-rows', 'truncate');
+$s->source_sql(q{INSERT INTO walferry.ddl_records (format, body) VALUES (2, '{}')});
+$s->walferry_exits([qw(run --until now)], 1, qr/format 2/, 'a newer format is refused');
+$s->source_sql('CREATE VIEW my_slots AS TABLE walferry.slots');
+$s->walferry_ok(['drop']);
+is($s->source_sql($STATE), '0|1|1', 'an extension that the user has built on stays, without triggers');
+$s->finish;
+
+$s = $pair->scenario('no superuser');
+my @limited = ('--source', $s->source_conninfo . ' user=reader');
+$s->source_sql(<<'SQL');
+CREATE ROLE reader LOGIN REPLICATION;
+CREATE TABLE t (id int PRIMARY KEY);
+GRANT SELECT ON t TO reader;
+CREATE EXTENSION walferry;
+SQL
+is($s->source_sql($STATE), '0|1|1', 'the extension alone records nothing');
+$s->walferry_exits([ qw(run --until now --ddl replicate), @limited ], 1, qr/superuser/, '--ddl replicate needs the right');
+like($s->sync(@limited)->{stderr}, qr/DDL will not be replicated.*start_ddl_recording/s, 'without the flag it is a warning');
+$s->walferry_ok([ 'drop', @limited ]);
+
+$s->source_sql(q{SELECT walferry.start_ddl_recording('} . $s->name . q{')});
+$s->sync(@limited, '--ddl', 'replicate');
+$s->source_sql('ALTER TABLE t ADD v int DEFAULT 1; INSERT INTO t VALUES (1)');
+$s->sync(@limited);
+$s->is_equal('a superuser can start the recording for the client');
+$s->walferry_ok(['drop']);
+is($s->source_sql($STATE), '0|1|1', 'an extension that the user created stays');
+$s->finish;
+
+done_testing();
