@@ -116,6 +116,26 @@ for my $flags ([ '--ddl', 'stop' ], [])
 }
 
 {
+	my $s = $pair->scenario('misfit partition');
+	$s->source_sql(<<~'SQL');
+		CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id);
+		CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);
+		SQL
+	$s->sync('--ddl', 'stop');
+	$s->source_sql(<<~'SQL');
+		ALTER TABLE p ADD extra int;
+		CREATE TABLE p2 PARTITION OF p FOR VALUES IN (2);
+		INSERT INTO p VALUES (1, 1), (2, 2);
+		SQL
+	$s->walferry_exits([ 'run', '--until', 'now' ], 4, qr/schema-diff/,
+		'a new partition that does not fit its parent stops the run');
+	$s->walferry_ok([ 'schema-diff', '--apply' ]);
+	$s->sync;
+	$s->is_equal('it goes on once the target is mended');
+	$s->finish;
+}
+
+{
 	my $s = $pair->scenario('many');
 	$s->source_sql(
 		q{SELECT format('CREATE TABLE t%s (id int PRIMARY KEY, v text)', g) FROM generate_series(100, 420) g \gexec});

@@ -135,6 +135,8 @@ connect_failed(const Conn *conn, const char *reason, Error *error)
 static bool
 connect_server(Conn *conn, Error *error)
 {
+	/* A pooler refuses the parameter, so it is sent only to overrule the user's. */
+	const char *ordinary = strstr(conn->conninfo, "replication") != NULL ? "false" : NULL;
 	/* What comes before "dbname" is a default, and what comes after it is forced. */
 	const char *const keywords[] = {"fallback_application_name",
 									"keepalives_idle",
@@ -150,7 +152,7 @@ connect_server(Conn *conn, Error *error)
 								  "3",
 								  conn->conninfo,
 								  "UTF8",
-								  conn->flags & CONN_REPLICATION ? "database" : "false",
+								  conn->flags & CONN_REPLICATION ? "database" : ordinary,
 								  NULL};
 	PostgresPollingStatusType state = PGRES_POLLING_WRITING;
 	int timeout = conn_timeout();

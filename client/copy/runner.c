@@ -39,10 +39,20 @@ is_refusal(const Error *error)
 		   (!error_is(error, "58") || error_is(error, "58P01"));
 }
 
+/* Of a new partition to a parent that the target had already, which may have changed since. */
+static bool
+is_late_attach(const Step *step)
+{
+	return step->stage == STAGE_LATE && step->need == STEP_REQUIRED;
+}
+
 /* Decides whether the copy goes on without this step. */
 static bool
 tolerate(const Runner *runner, const Step *step, const Error *error)
 {
+	/* It is a partition already: someone has mended what kept it from being attached. */
+	if (is_late_attach(step) && error_is(error, "42809"))
+		return true;
 	if (!is_refusal(error) || step->need == STEP_REQUIRED)
 		return false;
 	if (is_duplicate(error) && step->need != STEP_EXPECTED)
@@ -65,6 +75,12 @@ step_failed(const Step *step, Error *error)
 		return false;
 	if (error_is(error, "53200"))
 		error_hint(error, "Raise max_locks_per_transaction on the target, and restart it.");
+	else if (is_late_attach(step) && is_refusal(error))
+	{
+		error->code = EXIT_STOPPED;
+		error_hint(error, "The partitioned table no longer fits the source's. "
+						  "\"walferry schema-diff\" prints the DDL that mends it.");
+	}
 	else if (step->stage == STAGE_UNDO)
 		error_hint(error, "The copy must start afresh. Drop what depends on this table, and run "
 						  "again.");

@@ -15,6 +15,11 @@ slot_connect(const char *conninfo, DecoderKind decoder, Error *error)
 {
 	Conn *conn = conn_open(conninfo, CONN_SOURCE | CONN_REPLICATION, error);
 
+	if (conn == NULL && strstr(error->message, "startup parameter") != NULL)
+	{
+		error->retry = false;
+		error_hint(error, "If --source leads to a pooler, point it at the server itself.");
+	}
 	/* If that is refused, the plugin's own refusal says more. */
 	if (conn != NULL && decoder != DECODER_PGOUTPUT &&
 		!conn_run_script(conn, allow_plugin, error) && !error_is(error, "42501"))
