@@ -147,6 +147,9 @@ SELECT c.oid, jsonb_strip_nulls(jsonb_build_object(
             'not_null', a.attnotnull AND NOT EXISTS (
                 SELECT FROM pg_constraint
                 WHERE conrelid = c.oid AND contype = 'n' AND NOT convalidated AND conkey[1] = a.attnum) OR NULL,
+            'not_null_name', CASE WHEN a.attnotnull AND current_setting('server_version_num')::int >= 180000 THEN (
+                SELECT conname FROM pg_constraint
+                WHERE conrelid = c.oid AND contype = 'n' AND conislocal AND convalidated AND conkey[1] = a.attnum) END,
             'default', CASE WHEN a.atthasdef THEN (
                 SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE (adrelid, adnum) = (c.oid, a.attnum)) END,
             'missing', CASE WHEN a.atthasmissing THEN array_to_string(a.attmissingval, '') END,

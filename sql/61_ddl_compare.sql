@@ -200,8 +200,8 @@ END
 $$;
 
 -- Whether the rewrite of a table that is about to happen gives rows that the same DDL on the target
--- might not. Takes {table, reason, has_using}. Of the reason, 2 is a new column's value, and 4 a
--- change of type.
+-- might not. Takes {table, reason, has_using}. In the reason, 4 stands for a change of type. Any
+-- rewrite forgets what value a new column has given to the old rows.
 CREATE FUNCTION walferry.ddl_rewrite_needs_copy(rewrite jsonb) RETURNS jsonb
 LANGUAGE sql STABLE AS $$
     WITH known AS (

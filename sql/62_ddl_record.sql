@@ -161,9 +161,9 @@ DECLARE
     reason integer := pg_event_trigger_table_rewrite_reason();
     needs_copy boolean;
 BEGIN
-    IF reason & 6 = 0 OR pg_relation_size(rewritten) = 0 OR NOT EXISTS (
+    IF pg_relation_size(rewritten) = 0 OR NOT EXISTS (
         SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-        WHERE c.oid = rewritten AND c.relkind = 'r' AND c.relpersistence = 'p'
+        WHERE c.oid = rewritten AND c.relkind = 'r' AND c.relpersistence <> 't'
           AND NOT walferry.ddl_is_reserved(n.nspname)) THEN
         RETURN;
     END IF;

@@ -40,7 +40,8 @@ CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY (START 5 INCREMENT 2) PRIMAR
   twice numeric GENERATED ALWAYS AS (n * 2) STORED, s bigserial) WITH (fillfactor = 80, toast.autovacuum_enabled = off);
 INSERT INTO t (n, "a ""b") VALUES (2, 'x'), (3, E'\\''');
 CREATE TABLE nothing ();
-CREATE TABLE twin (LIKE t INCLUDING ALL);
+CREATE TABLE twin (LIKE t INCLUDING ALL EXCLUDING IDENTITY);
+ALTER TABLE twin ALTER id ADD GENERATED ALWAYS AS IDENTITY;
 ALTER TABLE early RENAME TO late;
 ALTER TABLE late SET SCHEMA "Odd ""Schema";
 INSERT INTO "Odd ""Schema".late (v) VALUES ('c');
@@ -211,6 +212,7 @@ SELECT * INTO selected FROM made;
 CREATE UNLOGGED TABLE scratch (id int PRIMARY KEY);
 INSERT INTO scratch VALUES (1), (2);
 ALTER TABLE scratch SET LOGGED;
+ALTER TABLE selected SET UNLOGGED, ADD k int DEFAULT 5;
 BEGIN;
 CREATE TABLE a (id text PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY, a text REFERENCES a);
 INSERT INTO a VALUES ('1'); INSERT INTO b VALUES (1, '1');
@@ -227,6 +229,30 @@ ALTER TABLE made ALTER r TYPE uuid USING md5(r::text)::uuid;
 COMMIT;
 SQL
 
+SKIP:
+{
+	skip 'needs PostgreSQL 14', 2 if $s->source->pg_version < 14;
+	step('syntax of version 14', <<~'SQL');
+		ALTER TABLE q DETACH PARTITION p1 CONCURRENTLY;
+		CREATE OR REPLACE TRIGGER raise BEFORE UPDATE ON early FOR EACH ROW EXECUTE FUNCTION bump();
+		CREATE FUNCTION atomic() RETURNS bigint BEGIN ATOMIC SELECT 1; SELECT count(*) FROM made; END;
+		ALTER TABLE p1 ALTER word SET COMPRESSION pglz;
+		SQL
+}
+
+SKIP:
+{
+	skip 'needs PostgreSQL 18', 2 if $s->source->pg_version < 18;
+	step('syntax of version 18', <<~'SQL');
+		ALTER TABLE t ALTER thrice SET EXPRESSION AS (later * 4);
+		ALTER TABLE t ADD virtual int GENERATED ALWAYS AS (later + 1) VIRTUAL;
+		ALTER TABLE c ALTER CONSTRAINT c_a_fkey NOT ENFORCED;
+		ALTER TABLE c ADD CHECK (id > 5) NOT ENFORCED;
+		ALTER TABLE c ADD CONSTRAINT filled NOT NULL a;
+		ALTER TABLE c RENAME CONSTRAINT c_id_not_null TO present;
+		SQL
+}
+
 step('drops that cascade', <<'SQL');
 DROP TYPE mood CASCADE;
 DROP FUNCTION halve, bump CASCADE;
@@ -240,7 +266,8 @@ DROP MATERIALIZED VIEW counted CASCADE;
 DROP OWNED BY "Own ""er" CASCADE;
 SQL
 
-is(warnings_of($s), q{}, 'nothing has been warned of');
+is(join(q{}, grep { !/unlogged/ } split /^/, warnings_of($s)), q{}, 'only unlogged tables have been warned of');
+like(warnings_of($s), qr/rows of table "public.selected", which is unlogged/, 'and they have');
 is( $s->target_sql('SELECT count(*) FROM walferry_state.tables'),
 	$s->source_sql(
 		q{SELECT count(*) FROM pg_class WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace}),

@@ -124,6 +124,15 @@ is( $s->target_sql(<<'SQL'), 'w|character varying|1|9|mine', 'what only the targ
 SELECT word, pg_typeof(word), mine, ahead, 'mine'::regclass FROM u WHERE id = 9
 SQL
 
+$s->target_sql('CREATE TABLE own (id int PRIMARY KEY); INSERT INTO own VALUES (1)');
+$s->source_sql(<<'SQL');
+CREATE TABLE own (id int PRIMARY KEY);
+ALTER TABLE own ADD r float8 NOT NULL DEFAULT random();
+DROP TABLE own;
+SQL
+$s->wait_for_catchup;
+is($s->target_sql('SELECT id FROM own'), 1, 'a table of its own outlives a namesake on the source');
+
 $s->source_sql('DROP TABLE one');
 is($run->wait_for_exit, 4, 'a drop that would take a view of the target with it stops the run');
 like($run->stderr, qr/could not drop table "public.one".*view public.on_one depends/s, 'and says why');

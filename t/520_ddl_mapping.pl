@@ -70,6 +70,12 @@ EXPECTED
 like(warnings_of($s), qr/index "by_card".*\n.*"refers_id_fkey".*leaves out\z/,
 	'what needs something that is left out is warned of');
 
+$s->target_sql('CREATE SCHEMA other');
+$s->source_sql('ALTER SCHEMA other RENAME TO another; ALTER SCHEMA cog RENAME TO cog2; ALTER SCHEMA cog2 RENAME TO cog');
+$s->sync(@config);
+is($s->target_sql(q{SELECT to_regnamespace('other'), to_regnamespace('another'), * FROM gear.wheels}),
+	'other||1|10|s', 'a schema that is mapped or not included is not renamed');
+
 $s->source_sql('ALTER TABLE tmp_load RENAME TO loaded');
 $s->sync(@config);
 $s->is_equal('a table that is renamed into the filter is copied', only => ['public.loaded']);

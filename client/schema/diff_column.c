@@ -28,19 +28,28 @@ identity_clause(Script *script, const Description *column)
 						 desc_text(column, "sequence"));
 }
 
+/* From version 18 on, NOT NULL is a constraint with a name. */
+static const char *
+not_null_name(const Script *script, const Description *column)
+{
+	return script->version >= 180000 ? desc_text(column, "not_null_name") : NULL;
+}
+
 static const char *
 define_column(Script *script, const Description *column, const char *default_clause)
 {
 	const char *value = default_clause;
+	const char *not_null = desc_flag(column, "not_null") ? " NOT NULL" : "";
 
+	if (not_null_name(script, column) != NULL)
+		not_null = script_format(script, " CONSTRAINT %I NOT NULL", not_null_name(script, column));
 	if (desc_flag(column, "generated"))
 		value = script_format(script, " GENERATED ALWAYS AS (%s) %s", desc_text(column, "default"),
 							  desc_is(column, "generated", "s") ? "STORED" : "VIRTUAL");
 	else if (desc_flag(column, "identity"))
 		value = script_format(script, " %s", identity_clause(script, column));
 	return script_format(script, "%I %s%s%s", desc_text(column, "name"),
-						 column_type(script, column), value,
-						 desc_flag(column, "not_null") ? " NOT NULL" : "");
+						 column_type(script, column), value, not_null);
 }
 
 const char *
@@ -78,6 +87,7 @@ add_column(Script *script, const Description *table, const Description *column)
 	bool computed = desc_flag(column, "generated") || desc_flag(column, "identity");
 	bool has_missing = !computed && desc_flag(column, "missing");
 	const char *initial = "";
+	DdlStatement *adding;
 
 	if (has_missing)
 		initial = script_format(script, " DEFAULT %L", desc_text(column, "missing"));
@@ -85,8 +95,13 @@ add_column(Script *script, const Description *table, const Description *column)
 		initial = diff_clause(script, "DEFAULT", column, "default");
 	else if (desc_flag(column, "default") && desc_flag(column, "domain"))
 		initial = " DEFAULT NULL";
-	script_require(script, "ALTER TABLE %N ADD COLUMN %s", table,
-				   define_column(script, column, initial));
+	adding = script_require(script, "ALTER TABLE %N ADD COLUMN %s", table,
+							define_column(script, column, initial));
+
+	/* Rows that only the target has need a value too. */
+	if (script->streamed && !has_missing && desc_flag(column, "default") && !computed)
+		adding->fallback = script_format(script, "ALTER TABLE %N ADD COLUMN %s", table,
+										 diff_column_definition(script, column));
 	if (has_missing || (script->streamed && !computed && desc_flag(column, "default")))
 		set_default(script, table, "", column);
 
@@ -144,6 +159,25 @@ retype_columns(Script *script, Delta delta)
 }
 
 static void
+diff_not_null(Script *script, const Description *table, Delta column)
+{
+	const Description *want = column.want;
+	const char *name = not_null_name(script, want);
+	const char *old_name = not_null_name(script, column.have);
+	bool changed = delta_changed(column, "not_null");
+
+	if (changed && name != NULL)
+		script_require(script, "ALTER TABLE %N ADD CONSTRAINT %I NOT NULL %I", table, name,
+					   desc_text(want, "name"));
+	else if (changed)
+		script_require(script, "%s %s NOT NULL", alter_column(script, table, "", want),
+					   desc_flag(want, "not_null") ? "SET" : "DROP");
+	else if (name != NULL && old_name != NULL && not_null_name(script, column.base) != NULL &&
+			 delta_changed(column, "not_null_name"))
+		script_require(script, "ALTER TABLE %N RENAME CONSTRAINT %I TO %I", table, old_name, name);
+}
+
+static void
 diff_values(Script *script, const Description *relation, Delta column)
 {
 	const Description *want = column.want;
@@ -175,9 +209,7 @@ diff_values(Script *script, const Description *relation, Delta column)
 			 (script->streamed || !desc_flag(want, "inherited")))
 		script_require(script, "%s SET EXPRESSION AS (%s)", alter, desc_text(want, "default"));
 
-	if (delta_changed(column, "not_null"))
-		script_require(script, "%s %s NOT NULL", alter,
-					   desc_flag(want, "not_null") ? "SET" : "DROP");
+	diff_not_null(script, relation, column);
 	if (own_identity && !had_identity && delta_changed(column, "identity"))
 		script_require(script, "%s ADD %s", alter, identity_clause(script, want));
 }

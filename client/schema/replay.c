@@ -4,6 +4,7 @@
  */
 #include "postgres_fe.h"
 
+#include "base/text.h"
 #include "schema/describe.h"
 #include "schema/diff.h"
 #include "schema/follower.h"
@@ -75,16 +76,35 @@ is_mapped_schema(const Mapping *mapping, const Description *schema)
 							name_list_find(&mapping->schemas_to, name) >= 0);
 }
 
+/* The note that says that the target had rows of its own in a table before the source made it. */
+static const char *
+borrowed_key(Replay *self, const Description *table)
+{
+	return script_format(&self->script, "ddl borrowed %s", text_number(desc_int(table, "id")).text);
+}
+
 static bool
 drop_object(Replay *self, Error *error)
 {
 	const Description *before = self->task->before;
+	DdlFollower *follower = self->follower;
+	char *note = NULL;
+	bool borrowed;
 
-	if (self->tracking.shared && self->tracking.status != TABLE_IGNORED)
-		return follower_warn(self->follower, error,
-							 "not replicated: dropping %s, whose target has other tables' rows too",
-							 label_of(self, before));
-	if (desc_kind(before) == DESC_SCHEMA && is_mapped_schema(self->follower->mapping, before))
+	if (desc_kind(before) == DESC_TABLE &&
+		!state_get_note(follower->target, follower->name, borrowed_key(self, before), &note, error))
+		return false;
+	borrowed = note != NULL;
+	pg_free(note);
+	if (borrowed || (self->tracking.shared && self->tracking.status != TABLE_IGNORED))
+		return state_set_note(follower->target, follower->name, borrowed_key(self, before), NULL,
+							  error) &&
+			   follower_warn(
+				   follower, error,
+				   "not replicated: dropping %s, whose target has rows from elsewhere too",
+				   label_of(self, before));
+	if (desc_kind(before) == DESC_SCHEMA &&
+		(desc_flag(self->base, "optional") || is_mapped_schema(follower->mapping, before)))
 		return true;
 	if (!find_object(self, error))
 		return false;
@@ -155,6 +175,28 @@ check_withheld(Replay *self, Error *error)
 	return true;
 }
 
+static bool
+note_own_rows(Replay *self, Error *error)
+{
+	DdlFollower *follower = self->follower;
+	PGresult *result;
+	bool has_rows;
+
+	if (self->tracking.exists && self->tracking.status == TABLE_READY)
+		return true;
+	result = conn_select(follower->target, error,
+						 script_format(&self->script, "SELECT FROM %N LIMIT 1", self->want));
+	has_rows = PQntuples(result) > 0;
+	if (!conn_discard(result))
+		return false;
+	return !has_rows ||
+		   (state_set_note(follower->target, follower->name, borrowed_key(self, self->want), "",
+						   error) &&
+			follower_warn(follower, error,
+						  "the source has a new %s, and the target has rows there already",
+						  label_of(self, self->task->after)));
+}
+
 /*
  * A table that is new to the replication and that the target has already. One of the target's own
  * is used as it is, and only gets the columns that it lacks.
@@ -193,7 +235,7 @@ adopt_table(Replay *self, bool *ours, Error *error)
 			json_array_append(known, column);
 	}
 	json_object_set_new(self->base, "members", known);
-	return true;
+	return note_own_rows(self, error);
 }
 
 static bool
@@ -254,7 +296,8 @@ choose_schema(Replay *self, Error *error)
 		return true;
 	if (!describe_find(self->follower->target, self->want, false, &other, error))
 		return false;
-	if (other.found != NULL || is_mapped_schema(mapping, self->task->before) ||
+	if (other.found != NULL || desc_flag(self->base, "optional") ||
+		desc_flag(self->want, "optional") || is_mapped_schema(mapping, self->task->before) ||
 		is_mapped_schema(mapping, self->task->after))
 	{
 		json_decref(self->lookup.found);
@@ -269,8 +312,6 @@ is_wanted(const Replay *self)
 {
 	const Description *want = self->want;
 
-	if (desc_flag(want, "optional"))
-		return self->lookup.has_schema;
 	if (self->base == NULL)
 		return true;
 
@@ -300,6 +341,11 @@ write_change(Replay *self, Error *error)
 	}
 
 	diff_object(&self->script, (Delta){have, self->base, self->want});
+	if (desc_is_leaf(self->want) && desc_flag(self->want, "unlogged") &&
+		!desc_flag(self->base, "unlogged"))
+		script_add(&self->script, STATEMENT_NOTE,
+				   "not replicated: changes to the rows of %s, which is unlogged",
+				   label_of(self, self->task->after));
 	if (!run_script(self, self->want, error))
 		return false;
 	if (kind == DESC_CONSTRAINT && have != NULL && !desc_same(have, self->want, "name"))
@@ -328,6 +374,9 @@ change_object(Replay *self, Error *error)
 	if ((kind == DESC_TABLE && self->base != NULL && !check_withheld(self, error)) ||
 		!find_object(self, error) || (kind == DESC_SCHEMA && !choose_schema(self, error)))
 		return false;
+	if (desc_flag(self->want, "optional") &&
+		(kind == DESC_SCHEMA ? self->lookup.found == NULL : !self->lookup.has_schema))
+		return true;
 	if (self->lookup.found == NULL ? !is_wanted(self) : self->task->unowned)
 		return !desc_is_leaf(self->want) || track_table(self, ours, error);
 

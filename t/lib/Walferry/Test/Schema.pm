@@ -51,6 +51,11 @@ sub is_same_schema
 	my ($expected, $found) = (_source_dump($s), _dump('TARGET', $s->target_conninfo));
 	my %surplus;
 
+	# A newer server makes up names for what an older one does not have.
+	if ($s->source->pg_version != $s->target->pg_version)
+	{
+		s/ CONSTRAINT \w+_not_null\b|^ +multirange_type_name.*\n//mg for $expected, $found;
+	}
 	$surplus{$_}++ for split /\n/, $expected;
 	$surplus{$_}-- for split /\n/, $found;
 	return ok($expected eq $found, $test_name) || diag(
