@@ -75,6 +75,7 @@ subtest 'DDL and the copies that it needs' => sub {
 		SQL
 	capture($s, @flags);
 	$s->source_sql('UPDATE t SET m = -m WHERE id < 9; INSERT INTO made VALUES (6)');
+	$s->source_sql('CREATE TABLE brief AS SELECT 1; DROP TABLE brief');
 	capture($s, @flags);
 	apply($s);
 	is($s->target_sql("SELECT to_regclass('private')"), q{}, 'what capture excludes is not created');
@@ -204,6 +205,8 @@ subtest 'prune-trail' => sub {
 
 	my $last = basename((segments($trail))[-1]);
 	my $position = $s->target_sql('SELECT position FROM walferry_state.replications');
+	like(walferry('status', '--target', $s->target_conninfo, '--name', $s->name)->{stdout},
+		qr/\Q$position\E/, 'status shows the position, with no source');
 	is(walferry('prune-trail', '--trail', $trail, '--before', $position)->{exit}, 0);
 	is_deeply([ map { basename($_) } segments($trail) ], [$last], 'one segment is left');
 	$s->source_sql('INSERT INTO t DEFAULT VALUES');

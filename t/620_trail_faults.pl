@@ -51,6 +51,8 @@ subtest 'kill -9 of either end' => sub {
 		$s->wait_for_phase('stream') if $round == 6;
 		$s->source_sql('UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid < 12000')
 		  if $round % 4 == 0;
+		$s->source_sql("ALTER TABLE pgbench_tellers ADD r$round float8 DEFAULT random()")
+		  if $round % 3 == 1;
 		sleep rand 0.4;
 		is($running{$verb}->kill9, 137, "$verb was running") or diag $running{$verb}->stderr;
 		$running{$verb} = $s->start($verb, @{ $flags{$verb} });
@@ -58,9 +60,11 @@ subtest 'kill -9 of either end' => sub {
 	$load->stop;
 	$s->wait_for_source("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'", 0);
 	$s->wait_for_catchup;
+	$s->wait_for_target("SELECT bool_and(status = 'ready') FROM walferry_state.tables");
 	$s->is_equal('each change arrives once');
 	is($s->target_sql('TABLE walferry_state.conflicts'), q{}, 'with no conflict');
-	is($s->source_sql('SELECT count(*) FROM pg_replication_slots'), 1, 'and no stray slot');
+	is($s->source_sql('SELECT count(*) FROM pg_replication_slots WHERE NOT temporary'),
+		1, 'and no stray slot');
 	$s->finish;
 };
 

@@ -99,23 +99,42 @@ is_wanted(void *roster, Oid oid)
 	return roster_wants(roster, oid);
 }
 
-static void
-announce(const Manifest *manifest)
+static int
+count_offered(const Manifest *manifest, int64 *bytes)
 {
-	int64 bytes = 0;
 	int count = 0;
 
+	*bytes = 0;
 	for (int i = 0; i < manifest->count; i++)
 		if (manifest->tables[i].offered)
 		{
 			count++;
-			bytes += manifest->tables[i].bytes;
+			*bytes += manifest->tables[i].bytes;
 		}
-	stats.copy_tables_total += count;
-	stats.copy_bytes_total += bytes;
-	log_info("copying the schema and %d %s (%s) into the trail, as of %s", count,
-			 count == 1 ? "table" : "tables", text_size(bytes).text,
-			 lsn_format(manifest->lsn).text);
+	return count;
+}
+
+/* The manifest goes into the first segment, whatever its size: that marks the start. */
+static bool
+append_copy(Recorder *recorder, Extract *extract, const char *pg_dump, Error *error)
+{
+	const Manifest *manifest = extract_manifest(extract);
+	char *description = manifest_write(manifest);
+	StringInfoData dump;
+	bool ok;
+
+	initStringInfo(&dump);
+	stats.copying = true;
+	ok = extract_dump(extract, pg_dump, &dump, error) &&
+		 appender_set_copy(recorder->appender, manifest->lsn, error) &&
+		 appender_add(recorder->appender, BLOCK_MANIFEST, description, (int) strlen(description),
+					  appender_position(recorder->appender), error) &&
+		 append(recorder, BLOCK_SCHEMA, dump.data, dump.len, error) &&
+		 append_tables(recorder, extract, error) && append_end(recorder, manifest, error);
+	stats.copying = false;
+	pg_free(description);
+	pfree(dump.data);
+	return ok;
 }
 
 bool
@@ -123,27 +142,22 @@ record_copy(Recorder *recorder, Extract *extract, const char *pg_dump, Error *er
 {
 	bool first = appender_position(recorder->appender) == LSN_NONE;
 	const Manifest *manifest = extract_manifest(extract);
-	char *description = NULL;
-	StringInfoData dump;
-	bool ok;
+	int64 bytes;
+	int count;
 
-	initStringInfo(&dump);
-	stats.copying = true;
-	ok = extract_lock(extract, first ? NULL : is_wanted, &recorder->roster, error) &&
-		 extract_dump(extract, pg_dump, &dump, error);
-	if (ok)
+	if (!extract_lock(extract, first ? NULL : is_wanted, &recorder->roster, error))
+		return false;
+	count = count_offered(manifest, &bytes);
+	if (count == 0 && !first)
 	{
-		announce(manifest);
-		description = manifest_write(manifest);
-		ok =
-			appender_set_copy(recorder->appender, manifest->lsn, error) &&
-			appender_add(recorder->appender, BLOCK_MANIFEST, description, (int) strlen(description),
-						 appender_position(recorder->appender), error) &&
-			append(recorder, BLOCK_SCHEMA, dump.data, dump.len, error) &&
-			append_tables(recorder, extract, error) && append_end(recorder, manifest, error);
+		/* The tables that waited have been dropped. */
+		settle_roster(&recorder->roster, manifest);
+		return record_roster(recorder, error);
 	}
-	stats.copying = false;
-	pg_free(description);
-	pfree(dump.data);
-	return ok;
+	stats.copy_tables_total += count;
+	stats.copy_bytes_total += bytes;
+	log_info("copying the schema and %d %s (%s) into the trail, as of %s", count,
+			 count == 1 ? "table" : "tables", text_size(bytes).text,
+			 lsn_format(manifest->lsn).text);
+	return append_copy(recorder, extract, pg_dump, error);
 }
