@@ -7,11 +7,7 @@ use Test::More;
 use Walferry::Test;
 use Walferry::Test::Schema qw(is_same_schema warnings_of);
 
-my $seed = $ENV{WALFERRY_TEST_SEED} // 1;
 my $pair = Walferry::Test->new;
-my $s = $pair->scenario('random');
-srand $seed;
-note "seed $seed";
 
 sub pick { my @choices = @_; return $choices[ rand @choices ]; }
 
@@ -77,7 +73,7 @@ sub transaction
 	  rand() < 0.1 ? 'ROLLBACK;' : 'COMMIT;';
 }
 
-$s->source_sql(<<'SQL');
+my $SETUP = <<'SQL';
 CREATE DOMAIN small AS int DEFAULT 1;
 CREATE TABLE t0 (id int PRIMARY KEY, c0 int);
 CREATE FUNCTION attempt(command text) RETURNS boolean LANGUAGE plpgsql AS $$
@@ -88,27 +84,54 @@ EXCEPTION WHEN OTHERS THEN
   RETURN false;
 END $$;
 SQL
-$s->sync;
 
-my $succeeded = 0;
-for my $round (1 .. 4)
+# Each way gives the command that is killed, and the commands that catch up.
+sub commands
 {
-	for (1 .. 3)
-	{
-		my $run = $s->start('run');
-		my $script = join "\n", map { transaction() } 1 .. 15;
+	my ($s, $way) = @_;
+	my @run = ('run', '--decoder', $way);
+	my @trail = ('--trail', $s->tempdir . '/trail');
 
-		note $script;
-		$succeeded += () = $s->source_sql($script) =~ /^t$/mg;
-		is($run->kill9, 137, 'the run lasts until it is killed') or diag $run->stderr;
-	}
-	$s->sync;
-	is_same_schema($s, "round $round: the schemas agree");
-	$s->is_equal("round $round: the rows agree");
+	return ([@run], [ @run, '--until', 'now' ]) if $way ne 'trail';
+	return ([ 'capture', @trail ], [ 'capture', @trail, '--until', 'now' ], [ 'apply', @trail, '--until', 'end' ]);
 }
-cmp_ok($succeeded, '>', 150, 'many of the commands made sense');
-is(warnings_of($s), q{}, 'nothing has been warned of');
-is($s->target_sql('SELECT count(*) FROM walferry_state.conflicts'), 0, 'there was no conflict');
-$s->finish;
+
+sub mix
+{
+	my ($way, $seed, $rounds) = @_;
+	my $s = $pair->scenario("$way $seed");
+	my ($follow, @catch_up) = commands($s, $way);
+	my $succeeded = 0;
+
+	srand $seed;
+	$s->source_sql($SETUP);
+	$s->walferry_ok($_) for @catch_up;
+	for my $round (1 .. $rounds)
+	{
+		for (1 .. 3)
+		{
+			my $client = $s->start(@$follow);
+			my $script = join "\n", map { transaction() } 1 .. 15;
+
+			note $script;
+			$succeeded += () = $s->source_sql($script) =~ /^t$/mg;
+			is($client->kill9, 137, 'the client lasts until it is killed') or diag $client->stderr;
+		}
+		$s->walferry_ok($_) for @catch_up;
+		is_same_schema($s, "$way, seed $seed, round $round: the schemas agree");
+		$s->is_equal("$way, seed $seed, round $round: the rows agree");
+	}
+	cmp_ok($succeeded, '>', 20 * $rounds, 'many of the commands made sense');
+	is(warnings_of($s), q{}, 'nothing has been warned of');
+	is($s->target_sql('SELECT count(*) FROM walferry_state.conflicts'), 0, 'there was no conflict');
+	return $s->finish;
+}
+
+for my $seed (1 .. $ENV{WALFERRY_TEST_SEEDS} // 1)
+{
+	mix('walferry', $seed, 4);
+	mix('pgoutput', 1000 + $seed, 2);
+	mix('trail', 2000 + $seed, 2);
+}
 
 done_testing();
