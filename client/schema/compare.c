@@ -137,10 +137,12 @@ match(Comparison *self, Holding *wanted)
 	have = wanted->twin->desc;
 
 	if (is_view(want))
-		same_query = desc_same(have, want, "definition") ||
-					 (desc_flag(want, "inexact") && can_replace_view(want, have)) ||
-					 (self->other_version && needs_same_units(wanted) &&
-					  is_same_query(desc_text(want, "definition"), desc_text(have, "definition")));
+		same_query =
+			desc_same(have, want, "definition") ||
+			(desc_flag(want, "inexact") && json_array_size(json_object_get(have, "members")) ==
+											   json_array_size(json_object_get(want, "members"))) ||
+			(self->other_version && needs_same_units(wanted) &&
+			 is_same_query(desc_text(want, "definition"), desc_text(have, "definition")));
 	wanted->retyped = desc_kind(want) == DESC_TABLE && has_other_types(have, want);
 	wanted->absent |= must_remake(wanted, same_query);
 	if (same_query && !wanted->absent)

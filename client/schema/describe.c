@@ -3,6 +3,7 @@
 #include "schema/describe.h"
 
 #define UNITS_PER_QUERY 200
+#define ANY_UNIT "ANY ($1)" /* once in each describing query */
 
 static const unsigned char shared_sql[] = {
 #include "describe_sql.inc"
@@ -20,11 +21,10 @@ shared_query(const char *name)
 	return query;
 }
 
+/* Takes the result, which is NULL after a failure. */
 static bool
-describe_units(Conn *conn, const char *describer, const char *units, json_t *list, Error *error)
+collect(Conn *conn, PGresult *result, json_t *list, Error *error)
 {
-	char *query = shared_query(describer);
-	PGresult *result = conn_select(conn, error, query, units);
 	bool ok = result != NULL;
 
 	for (int row = 0; ok && row < PQntuples(result); row++)
@@ -38,8 +38,40 @@ describe_units(Conn *conn, const char *describer, const char *units, json_t *lis
 			json_array_append_new(list, desc);
 	}
 	PQclear(result);
-	pfree(query);
 	return ok || error_wrap(error, "could not describe the objects of the %s", conn->side);
+}
+
+static bool
+describe_units(Conn *conn, const char *describer, const char *units, json_t *list, Error *error)
+{
+	char *query = shared_query(describer);
+	bool ok = collect(conn, conn_select(conn, error, query, units), list, error);
+
+	pfree(query);
+	return ok;
+}
+
+/* Planning takes far longer than running. For a single unit, the server keeps its plan. */
+static bool
+prepare_describer(Conn *conn, const char *describer, const char *statement, Error *error)
+{
+	char *query = shared_query(describer);
+	char *any = strstr(query, ANY_UNIT);
+	char *sql = psprintf("PREPARE %s (oid) AS %.*s$1%s", statement, (int) (any - query), query,
+						 any + strlen(ANY_UNIT));
+	bool ok = conn_run_script(conn, sql, error);
+
+	pfree(sql);
+	pfree(query);
+	return ok;
+}
+
+static bool
+describe_unit(Conn *conn, const char *statement, const char *unit, json_t *list, Error *error)
+{
+	if (!PQsendQueryPrepared(conn->pg, statement, 1, &unit, NULL, NULL, 0))
+		return conn_error(conn, NULL, error);
+	return collect(conn, conn_finish(conn, error), list, error);
 }
 
 json_t *
@@ -111,21 +143,25 @@ describe_find(Conn *conn, const Description *like, bool by_role, Lookup *lookup,
 {
 	DescKind kind = desc_kind(like);
 	Finder finder = finder_of(kind);
-	char *query = psprintf("SELECT n.oid IS NOT NULL, (SELECT array_agg(oid) FROM %s), $3::text"
+	char *statement = psprintf("walferry_describe_%s", finder.describer);
+	char *query = psprintf("SELECT n.oid IS NOT NULL, (SELECT oid FROM %s LIMIT 1), $3::text,"
+						   " EXISTS (SELECT FROM pg_prepared_statements WHERE name = $4)"
 						   " FROM (SELECT) one LEFT JOIN pg_namespace n ON nspname = $1::name",
 						   finder.units);
-	PGresult *result = conn_select(
-		conn, error, query, desc_text(like, kind == DESC_EXTENSION ? "home" : "schema"),
-		desc_text(like, desc_is_part(like) ? "relation" : "name"), desc_text(like, "arguments"));
+	PGresult *result =
+		conn_select(conn, error, query, desc_text(like, kind == DESC_EXTENSION ? "home" : "schema"),
+					desc_text(like, desc_is_part(like) ? "relation" : "name"),
+					desc_text(like, "arguments"), statement);
 	json_t *list = json_array();
 	Description *desc;
 	size_t index;
 	bool ok = result != NULL;
 
-	*lookup = (Lookup){.has_schema = ok && result_bool(result, 0, 0),
-					   .has_unit = ok && result_text(result, 0, 1) != NULL};
-	if (lookup->has_unit)
-		ok = describe_units(conn, finder.describer, result_text(result, 0, 1), list, error);
+	*lookup = (Lookup){.has_schema = ok && result_bool(result, 0, 0)};
+	if (ok && result_text(result, 0, 1) != NULL)
+		ok = (result_bool(result, 0, 3) ||
+			  prepare_describer(conn, finder.describer, statement, error)) &&
+			 describe_unit(conn, statement, result_text(result, 0, 1), list, error);
 	json_array_foreach (list, index, desc)
 	{
 		if (desc_kind(desc) != kind)
@@ -142,5 +178,6 @@ describe_find(Conn *conn, const Description *like, bool by_role, Lookup *lookup,
 	json_decref(list);
 	PQclear(result);
 	pfree(query);
+	pfree(statement);
 	return ok;
 }

@@ -15,7 +15,6 @@ typedef struct Lookup
 {
 	Description *found; /* NULL, or for the caller to release */
 	bool has_schema;	/* the schema that it is or would be in */
-	bool has_unit;		/* for a part, its relation */
 } Lookup;
 
 /*

@@ -158,7 +158,7 @@ drop_unused_extension(Conn *source, Error *error)
 static bool
 stop_recording(Conn *source, const char *name, Error *error)
 {
-	Standing standing;
+	Standing standing = {0};
 	PGresult *result;
 	bool owned;
 
