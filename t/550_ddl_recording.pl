@@ -57,6 +57,25 @@ $s->walferry_ok(['drop']);
 is($s->source_sql($STATE), '0|1|1', 'an extension that the user has built on stays, without triggers');
 $s->finish;
 
+$s = $pair->scenario('trail');
+my @trail = ('--trail', $s->tempdir . '/trail');
+$s->source_sql(<<'SQL');
+CREATE TABLE a (id int PRIMARY KEY);
+CREATE TABLE p (id int PRIMARY KEY CONSTRAINT old REFERENCES a) PARTITION BY LIST (id);
+CREATE TABLE p1 PARTITION OF p DEFAULT;
+INSERT INTO a VALUES (1); INSERT INTO p VALUES (1);
+SQL
+$s->walferry_ok([ 'capture', @trail, '--until', 'now' ]);
+$s->source_sql(<<'SQL');
+ALTER TABLE a ALTER id TYPE bigint USING id * 1;
+ALTER TABLE p ADD CONSTRAINT new FOREIGN KEY (id) REFERENCES a;
+SQL
+$s->walferry_ok([ 'capture', @trail, '--until', 'now' ]);
+$s->walferry_exits([ 'apply', @trail, '--until', 'end' ], 0, qr/foreign key "old".*left out.*foreign key "new".*left out/s,
+	'a trail has no copy of a partitioned table whose key cannot be checked, so the key is warned of');
+$s->is_equal('and no row is lost');
+$s->finish;
+
 $s = $pair->scenario('no superuser');
 my @limited = ('--source', $s->source_conninfo . ' user=reader');
 $s->source_sql(<<'SQL');

@@ -23,6 +23,9 @@
  */
 extern bool ddl_prepare(Conn *source, const char *name, bool required, bool *active, Error *error);
 
+/* For each later start: warns, for "status" too, if someone has switched the recording off. */
+extern bool ddl_check_recording(Conn *source, Conn *target, const char *name, Error *error);
+
 /*
  * Stops recording for this name. With the last name the triggers go, and the extension too if
  * ddl_prepare created it and nothing else uses it. Does nothing if there is nothing to remove.

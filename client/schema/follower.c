@@ -209,6 +209,8 @@ ddl_handle_records(void *context, Conn *target, const Transaction *transaction,
 		conn_select(target, error,
 					"SELECT current_user, EXISTS (SELECT FROM walferry_state.replications"
 					"  WHERE name = $1 AND decoder = 'pgoutput'),"
+					" EXISTS (SELECT FROM walferry_state.replications"
+					"  WHERE name = $1 AND decoder IS NULL),"
 					" set_config('check_function_bodies', 'off', true),"
 					" set_config('jit', 'off', true)",
 					follower->name);
@@ -220,6 +222,7 @@ ddl_handle_records(void *context, Conn *target, const Transaction *transaction,
 		follower->lsn = transaction->lsn;
 		follower->role = result_text(result, 0, 0);
 		follower->copy_new_tables |= result_bool(result, 0, 1);
+		follower->from_trail = result_bool(result, 0, 2);
 		ok = handle_each(follower, handle_record, records, count, error);
 	}
 	PQclear(result);

@@ -21,7 +21,8 @@ struct DdlFollower
 	Conn *target;
 	Lsn lsn;
 	const char *role;
-	Arena arena; /* emptied after each record */
+	bool from_trail; /* only those copies come that the records themselves call for */
+	Arena arena;	 /* emptied after each record */
 };
 
 /* One object's change. The descriptions are the source's, and belong to the record. */

@@ -57,7 +57,7 @@ recopy_tree(DdlFollower *follower, const char *relation, bool only_stale, Error 
 		"SELECT source_oid FROM walferry_state.tables WHERE name = $1 AND (status = 'stale' OR NOT $3)"
 		" AND " TRACKED_OID " IN (SELECT to_regclass($2) UNION"
 		"  SELECT relid FROM pg_partition_tree(to_regclass($2)))",
-		follower->name, relation, only_stale ? "true" : "false");
+		follower->name, relation, only_stale || follower->from_trail ? "true" : "false");
 	bool ok = result != NULL;
 
 	for (int row = 0; ok && row < PQntuples(result); row++)
@@ -90,6 +90,15 @@ recopy_rename_key(DdlFollower *follower, const Description *have, const Descript
 		desc_text(want, "name"));
 }
 
+static bool
+warn_of_lost_key(DdlFollower *follower, const char *table, const char *constraint, Error *error)
+{
+	return follower_warn(
+		follower, error,
+		"foreign key \"%s\" of %s refers to a table that waits for a copy, and is left out: add it afterwards",
+		constraint, table);
+}
+
 /*
  * Makes NOT VALID the foreign keys from or to this table that refer to one that waits. Before
  * version 18 a partitioned table cannot have such a key, so it is emptied and copied as well.
@@ -120,7 +129,12 @@ loosen_foreign_keys(DdlFollower *follower, const char *table, Error *error)
 					   from, name, name, result_text(keys, row, 2));
 		script_require(&script, "COMMENT ON CONSTRAINT %I ON %s IS %L", name, from,
 					   result_text(keys, row, 4));
-		if (result_bool(keys, row, 3))
+		if (result_bool(keys, row, 3) && follower->from_trail)
+			ok =
+				conn_run(follower->target, error,
+						 script_format(&script, "ALTER TABLE %s DROP CONSTRAINT %I", from, name)) &&
+				warn_of_lost_key(follower, from, name, error);
+		else if (result_bool(keys, row, 3))
 			ok = recopy_tree(follower, from, false, error);
 		else
 			ok = script_run(&script, follower->target, error) &&
@@ -165,6 +179,8 @@ run_past_waiting_rows(DdlFollower *follower, Script *script, DdlStatement *state
 				script_run_statement(script, follower->target, statement, error)) &&
 			   validate_later(follower, table, name, error);
 	}
+	if (desc_kind(want) == DESC_CONSTRAINT && follower->from_trail)
+		return warn_of_lost_key(follower, table, name, error);
 	if (!loosen_foreign_keys(follower, table, error))
 		return false;
 	if (try_statement(follower, script, statement, error))

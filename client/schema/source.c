@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "schema/ddl.h"
 #include "schema/script.h"
+#include "state/state.h"
 
 #define POLL_MS 100
 
@@ -131,6 +132,20 @@ ddl_prepare(Conn *source, const char *name, bool required, bool *active, Error *
 	error_wrap(error, "DDL will not be replicated");
 	log_report(LEVEL_WARNING, error);
 	return true;
+}
+
+bool
+ddl_check_recording(Conn *source, Conn *target, const char *name, Error *error)
+{
+	Standing standing = {0};
+
+	if (!read_standing(source, "start_ddl_recording", &standing, error))
+		return false;
+	return standing.recording ||
+		   state_warn(target, name,
+					  "the source no longer records DDL: have a superuser call"
+					  " walferry.start_ddl_recording() again, then use schema-diff and verify",
+					  error);
 }
 
 /* Change sets, key logs and the like are rows in its tables, or objects that depend on it. */
