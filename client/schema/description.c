@@ -102,8 +102,15 @@ desc_keyword(const Description *desc)
 bool
 desc_is_valid(const Description *desc)
 {
+	static const char *const names[] = {"schema", "relation", "column", "home"};
 	DescKind kind = desc_kind(desc);
 	const Description *member;
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		if (desc_flag(desc, names[i]) && desc_text(desc, names[i]) == NULL)
+			return false;
+	}
 
 	desc_foreach_member(desc, member)
 	{

@@ -54,7 +54,7 @@ sub is_same_schema
 	# A newer server makes up names for what an older one does not have.
 	if ($s->source->pg_version != $s->target->pg_version)
 	{
-		s/ CONSTRAINT \w+_not_null\b|^ +multirange_type_name.*\n//mg for $expected, $found;
+		s/ CONSTRAINT \w+_not_null\d*\b|^ +multirange_type_name.*\n//mg for $expected, $found;
 	}
 	$surplus{$_}++ for split /\n/, $expected;
 	$surplus{$_}-- for split /\n/, $found;
