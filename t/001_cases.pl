@@ -12,7 +12,7 @@ my $pair = Walferry::Test->new;
 for my $name (case_names())
 {
 	test_case($pair, $name, 'batched', sub { () });
-	test_case($pair, $name, 'in order', sub { ('--batch-rows', 1) });
+	test_case($pair, $name, 'in order', sub { ('--batch-rows', 1, '--ddl', $name =~ /^ddl-/ ? 'replicate' : 'stop') });
 }
 
 done_testing();

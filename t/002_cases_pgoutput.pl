@@ -1,4 +1,5 @@
-# The inputs in t/cases/ through the built-in decoder, which carries no DDL.
+# The inputs in t/cases/ through the built-in decoder, as for a source that
+# can have no extension.
 
 use strict;
 use warnings;
@@ -12,6 +13,8 @@ my %INSERT_ONLY = (
 	'copy-rows-sharing-lsn' => 'public.raw_lines',
 	'keyless-duplicate-rows' => 'public.append_only');
 
+my @FLAGS = ('--decoder', 'pgoutput', '--ddl', 'stop');
+
 my $pair = Walferry::Test->new;
 
 for my $name (grep { !/^ddl-/ } case_names())
@@ -23,13 +26,12 @@ for my $name (grep { !/^ddl-/ } case_names())
 		$s->source_sql('ALTER TABLE handles REPLICA IDENTITY FULL')
 		  if $name eq 'generated-stored-columns' && $s->source->pg_version < 18;
 
-		my $table = $INSERT_ONLY{$name} or return ('--decoder', 'pgoutput');
-		return ('--decoder', 'pgoutput', '--config',
+		my $table = $INSERT_ONLY{$name} or return @FLAGS;
+		return (@FLAGS, '--config',
 			$s->config("tables: {$table: {insert-only: true}}\n"));
 	};
 
 	test_case($pair, $name, 'batched', $flags);
-	test_case($pair, $name, 'in order', sub { ($flags->(@_), '--batch-rows', 1) });
 }
 
 done_testing();

@@ -94,6 +94,8 @@ $s->sync(@limited, '--ddl', 'replicate');
 $s->source_sql('ALTER TABLE t ADD v int DEFAULT 1; INSERT INTO t VALUES (1)');
 $s->sync(@limited);
 $s->is_equal('a superuser can start the recording for the client');
+$s->source_sql('ALTER EVENT TRIGGER walferry_sql_drop DISABLE');
+like($s->sync(@limited)->{stderr}, qr/no longer records DDL/, 'a trigger that is switched off is warned of');
 $s->walferry_ok(['drop']);
 is($s->source_sql($STATE), '0|1|1', 'an extension that the user created stays');
 $s->finish;

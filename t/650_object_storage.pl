@@ -108,7 +108,9 @@ wait_until(
 	'the store',
 	sub {
 		$store->running or BAIL_OUT('weed has ended: ' . $store->stderr);
-		return rclone('touch', 'store:trails/ready')->{exit} == 0;
+
+		# An empty object would be taken before the store has a volume to write to.
+		return rclone('copyto', "$folder/s3.json", 'store:trails/ready')->{exit} == 0;
 	},
 	0.5);
 

@@ -73,6 +73,9 @@ prepare(Follower *follower, Error *error)
 	bool first = replication->position == LSN_NONE;
 	bool follows_ddl = replication->follows_ddl;
 
+	if (follows_ddl && !first &&
+		!ddl_check_recording(follower->source, follower->target, options->name, error))
+		return false;
 	if (options->two_way && (first || !replication->two_way) &&
 		!state_create_schema(follower->source, error))
 		return false;
