@@ -5,6 +5,7 @@
 #ifndef WALFERRY_COMPAT_H
 #define WALFERRY_COMPAT_H
 
+#include "access/xlog.h"
 #include "executor/executor.h"
 #include "fmgr.h"
 #include "mb/pg_wchar.h"
@@ -14,6 +15,10 @@
 
 #if PG_VERSION_NUM < 130000
 #error "walferry needs PostgreSQL 13 or later"
+#endif
+
+#if PG_VERSION_NUM >= 150000
+#include "access/xlogrecovery.h"
 #endif
 
 #if PG_VERSION_NUM >= 160000
@@ -38,6 +43,19 @@ compat_commit_time(const ReorderBufferTXN *txn)
 	return txn->xact_time.commit_time;
 #else
 	return txn->commit_time;
+#endif
+}
+
+/* How far the WAL can be decoded now. */
+static inline XLogRecPtr
+compat_readable_lsn(void)
+{
+	if (RecoveryInProgress())
+		return GetXLogReplayRecPtr(NULL);
+#if PG_VERSION_NUM >= 150000
+	return GetFlushRecPtr(NULL);
+#else
+	return GetFlushRecPtr();
 #endif
 }
 

@@ -5,6 +5,7 @@
 
 #include "apply/rows.h"
 #include "apply/writer.h"
+#include "base/cursor.h"
 
 /* The target works on one statement while the next is made. */
 #define STATEMENT_BYTES ((size_t) 512 * 1024)
@@ -78,6 +79,49 @@ select_rows(Writer *writer, FoldedTable *table, RowTest test)
 	return job;
 }
 
+typedef struct SortedRow
+{
+	uint64 key;
+	NetRow *row;
+} SortedRow;
+
+#define ST_SORT sort_rows
+#define ST_ELEMENT_TYPE SortedRow
+#define ST_COMPARE(a, b) (((a)->key > (b)->key) - ((a)->key < (b)->key))
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+/* Only roughly the order of the index: a number by its value, anything else by its first bytes. */
+static uint64
+sort_key(Value value)
+{
+	char start[sizeof(uint64)] = {0};
+	char *end;
+	uint64 number = strtoull(value.text, &end, 10);
+
+	if (end == value.text + value.length)
+		return number;
+	memcpy(start, value.text, Min((size_t) value.length, sizeof(start)));
+	return cursor_uint(&(Cursor){start, sizeof(start), false}, sizeof(start));
+}
+
+/* Rows that are looked up in key order find their index and heap pages in the CPU's cache. */
+static void
+sort_by_key(Writer *writer, const Route *route, RowList list)
+{
+	SortedRow *sorted;
+
+	if (route->match != MATCH_KEY || list.count <= FEW_ROWS)
+		return;
+	sorted = arena_alloc(&writer->scratch, list.count * sizeof(SortedRow));
+	for (int32 i = 0; i < list.count; i++)
+		sorted[i] = (SortedRow){sort_key(list.rows[i]->key[route->matched[0]]), list.rows[i]};
+	sort_rows(sorted, list.count);
+	for (int32 i = 0; i < list.count; i++)
+		list.rows[i] = sorted[i].row;
+}
+
 /* The target was not as expected, or has refused something. Only order can tell what that means. */
 static bool
 give_up(Writer *writer, const FoldedTable *table)
@@ -147,6 +191,7 @@ send_rows(Writer *writer, FoldedTable *table, RowTest test,
 {
 	Job *job = select_rows(writer, table, test);
 
+	sort_by_key(writer, table->route, job->list);
 	if (job->list.count > 0)
 		compose(&writer->statement, table->route);
 	return send_job(writer, job, STATEMENT_BYTES, handler, error);
@@ -264,6 +309,7 @@ update_rows(Writer *writer, FoldedTable *table, Error *error)
 {
 	RowList rest = select_rows(writer, table, is_updated)->list;
 
+	sort_by_key(writer, table->route, rest);
 	while (rest.count > 0)
 	{
 		Job *job = arena_array(&writer->scratch, Job, 1);
