@@ -6,7 +6,7 @@ use warnings;
 use Test::More;
 use Walferry::Test;
 
-my $pair = Walferry::Test->new;
+my $pair = Walferry::Test->new(tcp => 1);
 my @RUN = ('run', '--until', 'now');
 
 subtest '--until' => sub {
@@ -32,6 +32,23 @@ subtest '--until' => sub {
 	$s->source_sql('INSERT INTO t DEFAULT VALUES');
 	$s->wait_for_catchup;
 	is($run->stop, 1, 'a signal before --until is reached is a failure');
+	$s->finish;
+};
+
+subtest 'a backlog over TCP' => sub {
+	my $s = $pair->scenario('tcp');
+	my @source = ('--source', $s->source_conninfo . ' host=127.0.0.1');
+	$s->source_sql('CREATE TABLE t (id int PRIMARY KEY)');
+	$s->sync(@source);
+
+	# The plugin corks the socket for the backlog, and is not called again after its last commit.
+	$s->source_sql(<<'SQL');
+DO $$ BEGIN FOR i IN 1..3000 LOOP INSERT INTO t VALUES (i); COMMIT; END LOOP; END $$;
+SQL
+	$pair->source->safe_psql('postgres', 'CREATE TABLE filler AS SELECT generate_series(1, 20000)');
+	my $run = $s->start('run', @source);
+	$s->wait_for_catchup;
+	$s->is_equal('its last packet is not held back');
 	$s->finish;
 };
 

@@ -15,20 +15,6 @@ writer_blame(Writer *writer, Setback setback, Item *culprit)
 }
 
 bool
-error_is_refusal(const Error *error)
-{
-	/* Out of resources, not in the state for it, operator intervention, I/O, internal. */
-	static const char *const troubles[] = {"25", "53", "55P03", "57", "58", "XX"};
-
-	for (size_t i = 0; i < lengthof(troubles); i++)
-	{
-		if (error_is(error, troubles[i]))
-			return false;
-	}
-	return error->sqlstate[0] != '\0' && !error->retry;
-}
-
-bool
 writer_refused(Writer *writer, Item *culprit, Error *error)
 {
 	return error_is_refusal(error) && writer_blame(writer, SETBACK_REFUSED, culprit);

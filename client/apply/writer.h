@@ -55,7 +55,6 @@ extern void writer_log_discard(Writer *writer, const Item *item);
 extern bool writer_blame(Writer *writer, Setback setback, Item *culprit);
 /* After a statement for this item has failed: a refusal, unless the error is the server's own. */
 extern bool writer_refused(Writer *writer, Item *culprit, Error *error);
-extern bool error_is_refusal(const Error *error);
 
 /* bulk.c: looks for what is not as the fold expects, and has those slots ordered. */
 extern bool bulk_probe(Writer *writer, FoldedTable *table, bool for_conflicts, bool *sent,

@@ -89,3 +89,17 @@ error_is(const Error *error, const char *sqlstate)
 {
 	return strncmp(error->sqlstate, sqlstate, strlen(sqlstate)) == 0;
 }
+
+bool
+error_is_refusal(const Error *error)
+{
+	/* Read-only, out of resources, a lock, operator intervention, I/O, internal. */
+	static const char *const troubles[] = {"25006", "53", "55P03", "57", "58000", "58030", "XX"};
+
+	for (size_t i = 0; i < lengthof(troubles); i++)
+	{
+		if (error_is(error, troubles[i]))
+			return false;
+	}
+	return error->sqlstate[0] != '\0' && !error->retry && !error->interrupted;
+}

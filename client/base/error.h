@@ -43,5 +43,7 @@ extern bool error_wrap(Error *error, const char *format, ...) pg_attribute_print
 
 /* Whether the SQLSTATE starts with these characters: a class ("23") or a whole code. */
 extern bool error_is(const Error *error, const char *sqlstate);
+/* Whether a server refused the statement itself, and is not in trouble of its own. */
+extern bool error_is_refusal(const Error *error);
 
 #endif

@@ -17,6 +17,19 @@ extern int text_clip(const char *text, int most);
 /* A JSON string, or null for NULL. Bytes that are not UTF-8 become "?". */
 extern json_t *text_to_json(const char *text);
 
+/* Fields of a JSON object; one that is missing or null reads as NULL, or 0. */
+static inline const char *
+field_text(const json_t *object, const char *field)
+{
+	return json_string_value(json_object_get(object, field));
+}
+
+static inline int64
+field_number(const json_t *object, const char *field)
+{
+	return json_integer_value(json_object_get(object, field));
+}
+
 typedef struct SizeText
 {
 	char text[32];

@@ -91,7 +91,7 @@ apply_part(const Options *options, Script *script, Conn *target, bool early, Err
 			continue;
 		if (!script_run_statement(script, target, statement, error))
 		{
-			if (script_was_refused(error))
+			if (error_is_refusal(error))
 				error_hint(error,
 						   "Nothing but new enum values has been applied. Edit the printed DDL"
 						   " and run it yourself.");

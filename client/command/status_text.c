@@ -25,19 +25,6 @@ print_line(const char *label, const char *format, ...)
 	pfree(line.data);
 }
 
-/* NULL for null. */
-static const char *
-text_of(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
-static int64
-number_of(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
 static bool
 has(const json_t *object, const char *key)
 {
@@ -47,24 +34,24 @@ has(const json_t *object, const char *key)
 static void
 print_phase(const json_t *status)
 {
-	const char *phase = text_of(status, "phase");
+	const char *phase = field_text(status, "phase");
 	bool running = json_is_true(json_object_get(status, "running"));
 
 	if (phase != NULL && strcmp(phase, "none") == 0)
 		print_line("phase", "not started");
 	else if (has(status, "reversed_by"))
 		print_line("phase", "ended by cutover --reverse: see --name %s, with the sides swapped",
-				   text_of(status, "reversed_by"));
+				   field_text(status, "reversed_by"));
 	else
 		print_line("phase", "%s, %s", phase != NULL ? phase : "unknown without the target",
 				   running ? "running" : "not running");
 	if (has(status, "position"))
-		print_line("position", "%s", text_of(status, "position"));
+		print_line("position", "%s", field_text(status, "position"));
 	if (has(status, "lag_seconds"))
-		print_line("lag", "%s, %.1f s", text_size(number_of(status, "lag_bytes")).text,
+		print_line("lag", "%s, %.1f s", text_size(field_number(status, "lag_bytes")).text,
 				   json_number_value(json_object_get(status, "lag_seconds")));
 	else if (has(status, "lag_bytes"))
-		print_line("lag", "%s", text_size(number_of(status, "lag_bytes")).text);
+		print_line("lag", "%s", text_size(field_number(status, "lag_bytes")).text);
 }
 
 static void
@@ -74,11 +61,11 @@ print_source(const json_t *status)
 
 	if (json_is_object(slot))
 	{
-		const char *wal = text_of(slot, "wal");
+		const char *wal = field_text(slot, "wal");
 		const char *risk = ", about to be lost: see max_slot_wal_keep_size";
-		SizeText retained = text_size(number_of(status, "retained_wal_bytes"));
+		SizeText retained = text_size(field_number(status, "retained_wal_bytes"));
 
-		print_line("slot", "%s, %s", text_of(slot, "plugin"),
+		print_line("slot", "%s, %s", field_text(slot, "plugin"),
 				   json_is_true(json_object_get(slot, "active")) ? "active" : "inactive");
 		if (strcmp(wal, "lost") == 0)
 			print_line("retained WAL", "lost: the slot has been invalidated");
@@ -94,22 +81,22 @@ print_source(const json_t *status)
 static bool
 is_ready(const json_t *table)
 {
-	return strcmp(text_of(table, "status"), "ready") == 0;
+	return strcmp(field_text(table, "status"), "ready") == 0;
 }
 
 static void
 print_table(const json_t *table)
 {
-	int64 total = number_of(table, "bytes_total");
+	int64 total = field_number(table, "bytes_total");
 	char progress[16] = "";
 
 	/* The total is an estimate. */
-	if (strcmp(text_of(table, "status"), "copying") == 0 && total > 0)
+	if (strcmp(field_text(table, "status"), "copying") == 0 && total > 0)
 		snprintf(progress, sizeof(progress), " %d%%",
-				 (int) Min(99, 100 * number_of(table, "bytes_copied") / total));
-	print_line("", "%s.%s: %s%s, " INT64_FORMAT " rows copied", text_of(table, "schema"),
-			   text_of(table, "table"), text_of(table, "status"), progress,
-			   number_of(table, "rows_copied"));
+				 (int) Min(99, 100 * field_number(table, "bytes_copied") / total));
+	print_line("", "%s.%s: %s%s, " INT64_FORMAT " rows copied", field_text(table, "schema"),
+			   field_text(table, "table"), field_text(table, "status"), progress,
+			   field_number(table, "rows_copied"));
 }
 
 static void
@@ -165,11 +152,11 @@ print_error(const json_t *error)
 		print_line("last error", "none");
 		return;
 	}
-	print_line("last error", "%s", text_of(error, "message"));
-	print_lines("  time", text_of(error, "time"));
-	print_lines("  LSN", text_of(error, "lsn"));
-	print_lines("  detail", text_of(error, "detail"));
-	print_lines("  hint", text_of(error, "hint"));
+	print_line("last error", "%s", field_text(error, "message"));
+	print_lines("  time", field_text(error, "time"));
+	print_lines("  LSN", field_text(error, "lsn"));
+	print_lines("  detail", field_text(error, "detail"));
+	print_lines("  hint", field_text(error, "hint"));
 }
 
 void
@@ -179,10 +166,10 @@ status_print(const json_t *status)
 	const json_t *item;
 	size_t i;
 
-	print_line("name", "%s", text_of(status, "name"));
+	print_line("name", "%s", field_text(status, "name"));
 	print_phase(status);
 	print_source(status);
-	if (has(status, "phase") && strcmp(text_of(status, "phase"), "none") != 0)
+	if (has(status, "phase") && strcmp(field_text(status, "phase"), "none") != 0)
 	{
 		print_tables(json_object_get(status, "tables"));
 		print_conflicts(json_object_get(status, "conflicts"));
@@ -191,7 +178,7 @@ status_print(const json_t *status)
 	json_array_foreach (warnings, i, item)
 	{
 		if (i + WARNINGS_SHOWN >= json_array_size(warnings))
-			print_line("warning", "%s %s", text_of(item, "time"), text_of(item, "message"));
+			print_line("warning", "%s %s", field_text(item, "time"), field_text(item, "message"));
 	}
 	json_array_foreach (json_object_get(status, "problems"), i, item)
 		print_line("problem", "%s", json_string_value(item));

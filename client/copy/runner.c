@@ -30,15 +30,6 @@ is_duplicate(const Error *error)
 		   error_is(error, "42723");
 }
 
-/* Whether the target refused the statement itself, and is not in trouble. */
-static bool
-is_refusal(const Error *error)
-{
-	return !error->retry && !error->interrupted && error->sqlstate[0] != '\0' &&
-		   !error_is(error, "53") && !error_is(error, "57") && !error_is(error, "XX") &&
-		   (!error_is(error, "58") || error_is(error, "58P01"));
-}
-
 /* Of a new partition to a parent that the target had already, which may have changed since. */
 static bool
 is_late_attach(const Step *step)
@@ -53,7 +44,7 @@ tolerate(const Runner *runner, const Step *step, const Error *error)
 	/* It is a partition already: someone has mended what kept it from being attached. */
 	if (is_late_attach(step) && error_is(error, "42809"))
 		return true;
-	if (!is_refusal(error) || step->need == STEP_REQUIRED)
+	if (!error_is_refusal(error) || step->need == STEP_REQUIRED)
 		return false;
 	if (is_duplicate(error) && step->need != STEP_EXPECTED)
 	{
@@ -75,7 +66,7 @@ step_failed(const Step *step, Error *error)
 		return false;
 	if (error_is(error, "53200"))
 		error_hint(error, "Raise max_locks_per_transaction on the target, and restart it.");
-	else if (is_late_attach(step) && is_refusal(error))
+	else if (is_late_attach(step) && error_is_refusal(error))
 	{
 		error->code = EXIT_STOPPED;
 		error_hint(error, "The partitioned table no longer fits the source's. "
@@ -84,7 +75,7 @@ step_failed(const Step *step, Error *error)
 	else if (step->stage == STAGE_UNDO)
 		error_hint(error, "The copy must start afresh. Drop what depends on this table, and run "
 						  "again.");
-	else if (step->stage == STAGE_SCHEMA && is_refusal(error))
+	else if (step->stage == STAGE_SCHEMA && error_is_refusal(error))
 		error_hint(error, "Install or grant on the target what is missing, create the table there "
 						  "yourself, or exclude it.");
 	return error_wrap(error, "could not %s %s on the target",
@@ -170,7 +161,7 @@ run_transaction(Runner *runner, Step *const *steps, int count, Error *error)
 
 	initStringInfo(&script);
 	ok = !singly && run_together(runner, steps, count, &script, error);
-	if (!ok && (singly || is_refusal(error)))
+	if (!ok && (singly || error_is_refusal(error)))
 	{
 		conn_rollback(runner->target);
 		ok = run_singly(runner, steps, count, &script, error);

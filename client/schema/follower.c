@@ -84,7 +84,7 @@ may_pass_over(const Task *task, const Error *error)
 		return false;
 	if (task->after == NULL)
 		return error_is(error, DEPENDENTS_EXIST) && kind != DESC_CONSTRAINT && kind != DESC_INDEX;
-	return lacks_something(error) || (kind == DESC_EXTENSION && script_was_refused(error));
+	return lacks_something(error) || (kind == DESC_EXTENSION && error_is_refusal(error));
 }
 
 static bool
@@ -100,7 +100,7 @@ give_up(DdlFollower *follower, Task *task, Error *error)
 		return follower_warn(follower, error, "not replicated: could not %s %s on the target: %s",
 							 verb, label, error->message);
 	}
-	if (!script_was_refused(error))
+	if (!error_is_refusal(error))
 		return false;
 	error->code = EXIT_STOPPED;
 	error->lsn = follower->lsn;
@@ -132,7 +132,7 @@ run_tasks(DdlFollower *follower, Task *tasks, int count, Error *error)
 				continue;
 			if (attempt(follower, task, error))
 				progress = true;
-			else if (!script_was_refused(error))
+			else if (!error_is_refusal(error))
 				return false;
 			else if (stuck == NULL)
 			{

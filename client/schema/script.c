@@ -77,12 +77,6 @@ script_join(Script *script, const char *list, const char *item)
 }
 
 bool
-script_was_refused(const Error *error)
-{
-	return error->sqlstate[0] != '\0' && !error->retry && !error->interrupted;
-}
-
-bool
 script_try(Conn *target, Error *error)
 {
 	return conn_run_script(target, "SAVEPOINT walferry_ddl", error);
@@ -95,7 +89,7 @@ script_end_try(Conn *target, bool ok, Error *error)
 
 	if (ok)
 		return conn_run_script(target, "RELEASE walferry_ddl", error);
-	if (script_was_refused(error) &&
+	if (error_is_refusal(error) &&
 		!conn_run_script(target, "ROLLBACK TO walferry_ddl; RELEASE walferry_ddl", &undoing))
 		*error = undoing;
 	return false;
@@ -124,7 +118,7 @@ script_run_statement(Script *script, Conn *target, DdlStatement *statement, Erro
 		return false;
 	if (script_end_try(target, run_sql(target, statement->sql, error), error))
 		return true;
-	if (!script_was_refused(error))
+	if (!error_is_refusal(error))
 		return false;
 	if (statement->fallback != NULL)
 		return run_sql(target, statement->fallback, error);

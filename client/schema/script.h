@@ -54,9 +54,6 @@ extern bool script_run_statement(Script *script, Conn *target, DdlStatement *sta
 								 Error *error);
 extern bool script_run(Script *script, Conn *target, Error *error);
 
-/* Whether the server refused it, as opposed to a failure that has nothing to do with the DDL. */
-extern bool script_was_refused(const Error *error);
-
 /* Brackets work that may be refused. They nest. A refusal is undone, and stays in *error. */
 extern bool script_try(Conn *target, Error *error);
 extern bool script_end_try(Conn *target, bool ok, Error *error);

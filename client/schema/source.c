@@ -167,7 +167,7 @@ drop_unused_extension(Conn *source, Error *error)
 			source, conn_run_script(source, "DROP EXTENSION walferry; DROP SCHEMA walferry", error),
 			error))
 		return true;
-	return script_was_refused(error);
+	return error_is_refusal(error);
 }
 
 static bool

@@ -39,29 +39,17 @@ report_add(Report *report, const Pair *pair, const Pair *mended)
 	report->rows += pair->rows[SIDE_SOURCE];
 }
 
-static const char *
-get_text(const json_t *object, const char *field)
-{
-	return json_string_value(json_object_get(object, field));
-}
-
-static int64
-get_number(const json_t *object, const char *field)
-{
-	return json_integer_value(json_object_get(object, field));
-}
-
 /* "  changed (id, unit) = (7, kg)" */
 static int64
 append_sample(StringInfo out, const json_t *sample)
 {
 	json_t *key = json_object_get(sample, "key");
 	json_t *values = key != NULL ? key : json_object_get(sample, "row");
-	int64 count = get_number(sample, "count");
+	int64 count = field_number(sample, "count");
 	const char *name;
 	json_t *value;
 
-	appendStringInfo(out, "  %-7s (", get_text(sample, "kind"));
+	appendStringInfo(out, "  %-7s (", field_text(sample, "kind"));
 	for (int pass = 0; pass < 2; pass++)
 	{
 		const char *separator = "";
@@ -85,9 +73,9 @@ append_sample(StringInfo out, const json_t *sample)
 static void
 append_heading(StringInfo out, const json_t *table)
 {
-	text_append_printable(out, get_text(table, "schema"));
+	text_append_printable(out, field_text(table, "schema"));
 	appendStringInfoChar(out, '.');
-	text_append_printable(out, get_text(table, "table"));
+	text_append_printable(out, field_text(table, "table"));
 	appendStringInfoString(out, ": ");
 }
 
@@ -95,15 +83,15 @@ static void
 append_table(StringInfo out, const json_t *table)
 {
 	const json_t *samples = json_object_get(table, "differences");
-	int64 missing = get_number(table, "missing");
-	int64 extra = get_number(table, "extra");
-	int64 changed = get_number(table, "changed");
+	int64 missing = field_number(table, "missing");
+	int64 extra = field_number(table, "extra");
+	int64 changed = field_number(table, "changed");
 	int64 left = missing + extra + changed;
 
-	if (get_text(table, "problem") != NULL)
+	if (field_text(table, "problem") != NULL)
 	{
 		append_heading(out, table);
-		text_append_printable(out, get_text(table, "problem"));
+		text_append_printable(out, field_text(table, "problem"));
 		appendStringInfoChar(out, '\n');
 	}
 	if (left == 0)
