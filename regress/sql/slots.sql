@@ -38,6 +38,7 @@ SELECT FROM pg_drop_replication_slot('regress_other');
 SELECT walferry.get_changes('missing');
 SELECT walferry.peek_changes('regress', upto_changes => 0);
 SELECT walferry.advance_slot('regress', NULL);
+SELECT walferry.create_slot(NULL);
 SELECT walferry.drop_slot('regress');
 SELECT count(*) FROM walferry.slots;
 
