@@ -41,6 +41,15 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION walferry.key_log_refuse_unknown(server text, schema text, "table" text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE undefined_object USING
+        MESSAGE = format('table "%s.%s" is not replicated from server "%s"', schema, "table", server),
+        HINT = 'The view walferry.replicated_tables lists those that are.';
+END
+$$;
+
 CREATE FUNCTION walferry.key_log_lock_server(server_name text) RETURNS walferry.key_log_table[]
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -59,9 +68,7 @@ BEGIN
     SELECT * INTO locked FROM walferry.key_log_table t
     WHERE t.server = server_name AND t.schema_name = schema AND t.table_name = "table" FOR NO KEY UPDATE;
     IF NOT FOUND THEN
-        RAISE undefined_object USING
-            MESSAGE = format('table "%s.%s" is not replicated from server "%s"', schema, "table", server_name),
-            HINT = 'The view walferry.replicated_tables lists those that are.';
+        PERFORM walferry.key_log_refuse_unknown(server_name, schema, "table");
     END IF;
     RETURN locked;
 END
@@ -216,9 +223,7 @@ BEGIN
     IF NOT FOUND THEN
         t := walferry.key_log_new_table(server, schema, "table");
         IF local_only OR NOT walferry.postgres_has_log(server, t) THEN
-            RAISE undefined_object USING
-                MESSAGE = format('table "%s.%s" is not replicated from server "%s"', schema, "table", server),
-                HINT = 'The view walferry.replicated_tables lists those that are.';
+            PERFORM walferry.key_log_refuse_unknown(server, schema, "table");
         END IF;
     END IF;
     IF local_only IS NOT TRUE THEN

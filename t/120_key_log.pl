@@ -133,6 +133,10 @@ SELECT dblink_get_connections() IS NULL;
 SQL
 $s->target_sql('ALTER TABLE item ALTER n TYPE numeric(9,4)');
 refreshes('item', '2|0', 'the rewritten column is loaded');
+$s->target_sql('TRUNCATE item');
+refreshes('item', '2|0', 'a truncated target is loaded again');
+$s->target_sql('ALTER TABLE item DROP unit; ALTER TABLE item ADD unit text');
+refreshes('item', '2|0', 'and so is a column that the target lost');
 
 $s->source_sql('ALTER TABLE item DISABLE TRIGGER USER; DELETE FROM item WHERE id = 3');
 fails(call_sql('refresh_increment', 'item'), qr/not being logged/, 'disabled triggers stop it');
