@@ -109,6 +109,7 @@ WHERE c.oid = ANY ($1) AND c.relkind = 'S'
 $sequence$;
 
 -- Tables, views and materialized views. "missing" is what rows older than the column read as.
+-- The view of a change window belongs to its database's subscription, and is left out.
 CREATE FUNCTION walferry.ddl_describe_relation(oid[]) RETURNS TABLE (unit oid, description jsonb)
 LANGUAGE sql STABLE AS $relation$
 SELECT c.oid, jsonb_strip_nulls(jsonb_build_object(
@@ -183,6 +184,11 @@ SELECT c.oid, jsonb_strip_nulls(jsonb_build_object(
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, (SELECT ''::"char" AS attcompression) older
 WHERE c.oid = ANY ($1) AND c.relkind IN ('r', 'p', 'v', 'm')
   AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (c.tableoid, c.oid, 'e'))
+  AND (c.relkind <> 'v' OR NOT EXISTS (
+      SELECT FROM pg_rewrite r
+      JOIN pg_depend e ON (e.classid, e.objid, e.refclassid) = (r.tableoid, r.oid, c.tableoid)
+      JOIN pg_class w ON w.oid = e.refobjid JOIN pg_namespace s ON s.oid = w.relnamespace
+      WHERE r.ev_class = c.oid AND (s.nspname, w.relname) = ('walferry', 'subscription_windows')))
 $relation$;
 
 -- What belongs to a relation. The server makes and drops an "inherited" part by itself.

@@ -6,7 +6,21 @@
 
 #include "../../plugin/pattern.c" /* NOLINT(bugprone-suspicious-include) */
 
+#include "catalog/filter.h"
 #include "catalog/mapping.h"
+
+/* As walferry.key_log_new_table() makes the name. */
+#define KEY_LOG_PREFIX "walferry_log_"
+#define KEY_LOG_DIGITS 16
+
+bool
+filter_is_key_log(const char *name)
+{
+	if (strncmp(name, KEY_LOG_PREFIX, strlen(KEY_LOG_PREFIX)) != 0)
+		return false;
+	name += strlen(KEY_LOG_PREFIX);
+	return strspn(name, "0123456789abcdef") == KEY_LOG_DIGITS;
+}
 
 const char *
 mapping_pattern_problem(const char *pattern)
@@ -43,6 +57,7 @@ bool
 mapping_includes(const Mapping *mapping, Lineage lineage)
 {
 	return !mapping_schema_reserved(lineage.names[0].schema) &&
+		   !filter_is_key_log(lineage.names[0].name) &&
 		   (mapping->include.count == 0 || any_matches(&mapping->include, lineage)) &&
 		   !any_matches(&mapping->exclude, lineage);
 }

@@ -140,28 +140,30 @@ name_object(Objects *objects, Object *object)
 		object->table = manifest_find(objects->request->manifest, object->source);
 }
 
-/* Tables that pg_dump was told to omit get an object too, so that what names them is found. */
 static void
-name_omitted_tables(Objects *objects)
+name_omitted(Objects *objects, TableName name)
 {
 	static const ArchiveEntry entry = {.kind = "TABLE", .schema = "", .tag = ""};
+	Object *object = arena_array(&objects->arena, Object, 1);
+
+	*object = (Object){
+		.entry = &entry, .source = name, .target = name, .relation = true, .excluded = true};
+	*name_hash_put(objects->by_name, name) = object;
+}
+
+/* What pg_dump was told to omit gets an object too, so that what names it is found. */
+static void
+name_omitted_relations(Objects *objects)
+{
 	const Manifest *manifest = objects->request->manifest;
 
+	name_omitted(objects, WINDOWS_VIEW);
 	for (const ManifestTable *table = manifest->tables; table < manifest->tables + manifest->count;
 		 table++)
 	{
-		Object *object;
-
-		if (table->included || table->extension_filter != NULL ||
-			objects_find(objects, table->table) != NULL)
-			continue;
-		object = arena_array(&objects->arena, Object, 1);
-		*object = (Object){.entry = &entry,
-						   .source = table->table,
-						   .target = table->table,
-						   .relation = true,
-						   .excluded = true};
-		*name_hash_put(objects->by_name, table->table) = object;
+		if (!table->included && table->extension_filter == NULL &&
+			objects_find(objects, table->table) == NULL)
+			name_omitted(objects, table->table);
 	}
 }
 
@@ -252,7 +254,7 @@ objects_link(Objects *objects, const SchemaRequest *request)
 		*hash_put(by_id, &entry->id, sizeof(int)) = object;
 		name_object(objects, object);
 	}
-	name_omitted_tables(objects);
+	name_omitted_relations(objects);
 
 	for (Object *object = objects->objects; object < objects->objects + objects->count; object++)
 	{

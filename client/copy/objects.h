@@ -8,6 +8,9 @@
 #include "copy/lexer.h"
 #include "copy/schema_plan.h"
 
+/* Every view of a change window reads this one. */
+#define WINDOWS_VIEW ((TableName){"walferry", "subscription_windows"})
+
 typedef struct Object
 {
 	const ArchiveEntry *entry;

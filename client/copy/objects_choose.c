@@ -3,6 +3,7 @@
  */
 #include "postgres_fe.h"
 
+#include "catalog/filter.h"
 #include "copy/objects.h"
 #include "mb/pg_wchar.h"
 
@@ -51,13 +52,24 @@ place_relation(const Objects *objects, Object *object)
 	}
 }
 
+/* A trigger's tag is its table's name, a space, and its own. */
+static bool
+is_of_key_log(const ArchiveEntry *entry)
+{
+	const char *space = strrchr(entry->tag, ' ');
+
+	if (archive_is(entry, "TRIGGER"))
+		return space != NULL && filter_is_key_log(space + 1);
+	return archive_is(entry, "FUNCTION") && filter_is_key_log(entry->tag);
+}
+
 static void
 place_object(const Objects *objects, Object *object)
 {
 	const SchemaRequest *request = objects->request;
 	const ArchiveEntry *entry = object->entry;
 
-	object->excluded = archive_is_ours(entry);
+	object->excluded = archive_is_ours(entry) || is_of_key_log(entry);
 	if (archive_is(entry, "SCHEMA"))
 		object->present = survey_has(request->survey->schemas,
 									 mapping_target_schema(request->mapping, entry->tag));
@@ -189,19 +201,29 @@ typedef struct Wish
 } Wish;
 
 static void
+report_blocked(const Objects *objects, const Object *object)
+{
+	Omissions *omissions = objects->request->omissions;
+	TableName blocker = object->blocker->source;
+	char *label = object_label(object);
+
+	if (table_name_equal(blocker, WINDOWS_VIEW))
+		omissions_add(omissions, label, "change windows are not copied; set them up on the target");
+	else
+		omissions_add(omissions, label, "%s.%s is not included", blocker.schema, blocker.name);
+	pg_free(label);
+}
+
+static void
 want(Wish *wish, Object *object)
 {
 	if (object->wanted || object->present || (object->excluded && !object->needed))
 		return;
 	if (object->blocker != NULL)
 	{
-		char *label = object_label(object);
-
 		/* A partition whose parent is left out simply stands alone. */
 		if (!archive_is(object->entry, "TABLE ATTACH", "INDEX ATTACH", "SEQUENCE OWNED BY"))
-			omissions_add(wish->objects->request->omissions, label, "%s.%s is not included",
-						  object->blocker->source.schema, object->blocker->source.name);
-		pg_free(label);
+			report_blocked(wish->objects, object);
 		object->excluded = true;
 		return;
 	}

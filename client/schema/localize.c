@@ -1,5 +1,6 @@
 #include "postgres_fe.h"
 
+#include "catalog/filter.h"
 #include "schema/localize.h"
 #include "schema/rename.h"
 
@@ -29,6 +30,9 @@ localize_takes(const Mapping *mapping, Arena *arena, const Description *desc)
 
 	if (desc == NULL || desc_kind(desc) == DESC_EXTENSION)
 		return desc != NULL;
+	if ((desc_kind(desc) == DESC_FUNCTION || desc_kind(desc) == DESC_TRIGGER) &&
+		filter_is_key_log(desc_text(desc, "name")))
+		return false;
 	if (is_filtered_by_name(desc))
 		return mapping_includes(mapping, desc_lineage(arena, desc));
 	return takes_name(&exclusions, schema_of(desc));

@@ -148,26 +148,44 @@ ddl_check_recording(Conn *source, Conn *target, const char *name, Error *error)
 					  error);
 }
 
-/* Change sets, key logs and the like are rows in its tables, or objects that depend on it. */
+/* Change sets and key logs are rows in its tables, and any other slot may be read through it. */
 static bool
-drop_unused_extension(Conn *source, Error *error)
+read_use(Conn *source, const char *name, bool *used, Error *error)
 {
 	PGresult *query = conn_select(
 		source, error,
-		"SELECT string_agg(format('(SELECT FROM %s LIMIT 1)', c.oid::regclass), ' UNION ALL ')"
+		"SELECT string_agg(format('(SELECT FROM %s LIMIT 1) UNION ALL ', c.oid::regclass), '')"
+		" || 'SELECT FROM pg_replication_slots WHERE plugin = ''walferry'' AND NOT temporary"
+		" AND database = current_database() AND slot_name <> $1'"
 		" FROM pg_class c WHERE relnamespace = 'walferry'::regnamespace AND relkind IN ('r', 'p')");
-	PGresult *rows = query != NULL ? conn_select(source, error, result_text(query, 0, 0)) : NULL;
-	bool used = PQntuples(rows) > 0;
+	PGresult *rows =
+		query != NULL ? conn_select(source, error, result_text(query, 0, 0), name) : NULL;
 
+	*used = PQntuples(rows) > 0;
 	PQclear(query);
-	if (!conn_discard(rows) || (!used && !script_try(source, error)))
+	return conn_discard(rows);
+}
+
+/* The server refuses if an object depends on it. */
+static bool
+drop_unused_extension(Conn *source, const char *name, Error *error)
+{
+	const char *drop = "DROP EXTENSION walferry; DROP SCHEMA walferry";
+	bool used;
+
+	if (!read_use(source, name, &used, error))
 		return false;
-	if (used ||
-		script_end_try(
-			source, conn_run_script(source, "DROP EXTENSION walferry; DROP SCHEMA walferry", error),
-			error))
-		return true;
-	return error_is_refusal(error);
+	if (!used)
+	{
+		if (!script_try(source, error))
+			return false;
+		if (script_end_try(source, conn_run_script(source, drop, error), error))
+			return true;
+		if (!error_is_refusal(error))
+			return false;
+	}
+	log_info("the extension \"walferry\" stays on the source: another slot or object may need it");
+	return true;
 }
 
 static bool
@@ -190,7 +208,7 @@ stop_recording(Conn *source, const char *name, Error *error)
 	result = conn_select(source, error, "SELECT walferry.stop_ddl_recording($1)", name);
 	owned = result != NULL && result_bool(result, 0, 0);
 	return conn_discard(result) &&
-		   (!owned || !standing.superuser || drop_unused_extension(source, error)) &&
+		   (!owned || !standing.superuser || drop_unused_extension(source, name, error)) &&
 		   conn_run_script(source, "COMMIT", error);
 }
 
