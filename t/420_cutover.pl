@@ -109,6 +109,36 @@ subtest 'the fence' => sub {
 	$s->finish;
 };
 
+subtest 'once the target has taken over' => sub {
+	my $s = $pair->scenario('taken_over');
+	my $written = 'SELECT (SELECT count(*) FROM scratch), lo_get(1) = \'new\', t.last_value, d.last_value FROM t_id_seq t, down d';
+	$s->source_sql(<<~'SQL');
+		CREATE TABLE t (id serial PRIMARY KEY);
+		CREATE UNLOGGED TABLE scratch (n int);
+		CREATE SEQUENCE down INCREMENT -1;
+		CREATE SEQUENCE unused;
+		CREATE SEQUENCE late;
+		INSERT INTO t DEFAULT VALUES;
+		SELECT nextval('down'), nextval('late'), lo_from_bytea(1, 'old');
+		SQL
+	$s->sync;
+	$s->walferry_ok([ 'cutover', '--fence' ]);
+	$s->target_sql(q{INSERT INTO t DEFAULT VALUES; INSERT INTO scratch VALUES (1); SELECT nextval('down'), nextval('unused'), lo_put(1, 0, 'new')});
+	$s->source_sql(q{SELECT setval('late', 40)});
+
+	$s->sync;
+	is($s->target_sql(q{SELECT nextval('unused'), nextval('late')}), '2|41', 'sequences only go forward');
+	$s->walferry_exits([ 'cutover', '--fence' ], 3, qr/earlier cutover is still up.*would undo it/s, 'a repeat does not advise a repair');
+	$s->walferry_exits($_, 1, qr/the target has taken over/) for [ 'verify', '--repair' ], [ 'resync', 't' ];
+	is($s->target_sql($written), '1|t|2|-2', q{none of these has undone the application's writes});
+
+	$s->walferry_ok([ 'cutover', '--unfence' ]);
+	$s->walferry_exits([ 'cutover', '--fence' ], 3, qr/The fence is still up/, 'a later fence is not the same');
+	$s->walferry_ok([ 'verify', '--repair' ], 'so a cutover that was called off can be repaired');
+	is($s->target_sql($written), '0|f|2|-2', 'and is made afresh, but for the sequences');
+	$s->finish;
+};
+
 subtest 'writers that are open when the fence goes up' => sub {
 	my $s = $pair->scenario('writers');
 	$s->source_sql('CREATE TABLE a (id int); CREATE TABLE b (id int)');

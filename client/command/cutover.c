@@ -11,6 +11,7 @@
 #include "command/follow.h"
 #include "command/resync.h"
 #include "command/reverse.h"
+#include "command/takeover.h"
 #include "command/verbs.h"
 #include "copy/restore.h"
 #include "cutover/large_objects.h"
@@ -25,6 +26,7 @@ typedef struct Cutover
 	Conn *target;
 	Replication replication;
 	bool two_way;
+	bool repeated; /* behind the same fence, so the application may be writing to the target */
 	LargeObjectCounts large_objects;
 } Cutover;
 
@@ -49,7 +51,8 @@ copy_large_objects(Cutover *cutover, Error *error)
 {
 	ExistingRows existing = cutover->options->existing_rows;
 
-	return large_objects_copy(cutover->source, cutover->target, cutover->options->name,
+	return cutover->repeated ||
+		   large_objects_copy(cutover->source, cutover->target, cutover->options->name,
 							  existing == EXISTING_MERGE || existing == EXISTING_TRUNCATE,
 							  &cutover->large_objects, error);
 }
@@ -63,12 +66,15 @@ prepare(Cutover *cutover, Error *error)
 						 .target = cutover->target,
 						 .replication = cutover->replication};
 	char *opposite = NULL;
+	Takeover takeover;
 	Lsn lsn;
 
 	if (!follow_validate(&follower, error) ||
+		!takeover_find(cutover->source, cutover->target, options->name, &takeover, error) ||
 		!barrier_find_opposite(cutover->source, cutover->target, &opposite, error))
 		return false;
 	cutover->two_way = options->two_way || cutover->replication.two_way || opposite != NULL;
+	cutover->repeated = takeover == TAKEOVER_FENCED;
 	pg_free(opposite);
 	if (options->reverse && cutover->two_way)
 		return error_set_code(error, EXIT_USAGE, "a two-way pair has its way back already");
@@ -98,13 +104,15 @@ catch_up(Cutover *cutover, Error *error)
 	Lsn lsn;
 
 	/* In a two-way pair an unlogged table of the target has rows that the source never got. */
-	if ((!cutover->two_way &&
+	if ((!cutover->two_way && !cutover->repeated &&
 		 !resync_tables(cutover->source, cutover->target, options, is_unlogged, &count, error)) ||
 		!drain(cutover, &lsn, error))
 		return false;
 	printf("applied up to %s\n", lsn_format(lsn).text);
 	if (count > 0)
 		printf("unlogged tables: %d copied again\n", count);
+	if (cutover->repeated)
+		printf("unlogged tables and large objects: left alone, since the target has taken over\n");
 
 	if (!cutover->two_way &&
 		!copy_sequences(cutover->source, cutover->target, &options->mapping, error))
@@ -141,10 +149,11 @@ verify(const Options *options, Error *error)
 
 /* Apply commits asynchronously. One commit that waits for the disk covers all before it. */
 static bool
-make_durable(Conn *target, Error *error)
+record_durably(const Cutover *cutover, Error *error)
 {
-	return state_begin_marked(target, error) &&
-		   conn_run_script(target, STATE_COMMIT_DURABLY "; COMMIT", error);
+	return state_begin_marked(cutover->target, error) &&
+		   takeover_record(cutover->source, cutover->target, cutover->options->name, error) &&
+		   conn_run_script(cutover->target, STATE_COMMIT_DURABLY "; COMMIT", error);
 }
 
 /* On the way back, the target still has the fence of the cutover that led away from it. */
@@ -192,8 +201,7 @@ cut_over(Cutover *cutover, Error *error)
 	return prepare(cutover, error) &&
 		   (!options->fence ||
 			fence_raise(cutover->source, options->name, &options->mapping, error)) &&
-		   catch_up(cutover, error) && verify(options, error) &&
-		   make_durable(cutover->target, error) &&
+		   catch_up(cutover, error) && verify(options, error) && record_durably(cutover, error) &&
 		   (!options->reverse || reverse_prepare(cutover->source, cutover->target, options,
 												 cutover->replication.decoder, error)) &&
 		   open_target(cutover, error) && report(cutover, error);
@@ -201,7 +209,7 @@ cut_over(Cutover *cutover, Error *error)
 
 /* On a connection of its own, since the failure may have been a signal or a lost connection. */
 static void
-explain_fence(const Options *options, Error *error)
+explain_fence(const Options *options, bool repeated, Error *error)
 {
 	Error unknown;
 	Conn *source = conn_open(options->source, CONN_SOURCE | CONN_CLEANUP, &unknown);
@@ -210,6 +218,8 @@ explain_fence(const Options *options, Error *error)
 	if (source == NULL || !fence_age(source, options->name, &age, &unknown))
 		error_detail(error, "The source does not answer, so the fence may still be up. "
 							"\"walferry cutover --unfence\" lifts it.");
+	else if (age >= 0 && repeated)
+		error_detail(error, "The fence of the earlier cutover is still up.");
 	else if (age >= 0)
 		error_detail(error,
 					 "The fence is still up: the source takes no writes. Repeat the cutover, "
@@ -240,8 +250,6 @@ command_cutover(const Options *options, Error *error)
 	Cutover cutover = {.options = options};
 	bool ok;
 
-	if (options->unfence && (options->fence || options->reverse))
-		return error_set_code(error, EXIT_USAGE, "--unfence does not go with --fence or --reverse");
 	cutover.source = conn_open(options->source, CONN_SOURCE, error);
 	ok = cutover.source != NULL && (options->unfence ? unfence(cutover.source, options->name, error)
 													 : cut_over(&cutover, error));
@@ -249,6 +257,6 @@ command_cutover(const Options *options, Error *error)
 	conn_close(cutover.target);
 	fflush(stdout);
 	if (!ok)
-		explain_fence(options, error);
+		explain_fence(options, cutover.repeated, error);
 	return ok;
 }

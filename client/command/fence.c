@@ -188,6 +188,17 @@ fence_age(Conn *source, const char *name, int64 *micros, Error *error)
 }
 
 bool
+fence_since(Conn *source, const char *name, char **time, Error *error)
+{
+	PGresult *result =
+		conn_select(source, error, "SELECT obj_description(" FUNCTION ", 'pg_proc')", name);
+	const char *text = result != NULL ? result_text(result, 0, 0) : NULL;
+
+	*time = text != NULL ? pg_strdup(text) : NULL;
+	return conn_discard(result);
+}
+
+bool
 fence_prepare(Conn *source, const char *name, const Mapping *mapping, Error *error)
 {
 	int64 age = -1;

@@ -17,6 +17,8 @@ extern bool fence_prepare(Conn *source, const char *name, const Mapping *mapping
 extern bool fence_raise(Conn *source, const char *name, const Mapping *mapping, Error *error);
 /* For how many microseconds it has been up, or -1 if it is not. */
 extern bool fence_age(Conn *source, const char *name, int64 *micros, Error *error);
+/* The time at which it went up, as text for the caller to free, or NULL if it is not up. */
+extern bool fence_since(Conn *source, const char *name, char **time, Error *error);
 /* Lets writes through at once, then removes the triggers. No error if there is no fence. */
 extern bool fence_remove(Conn *source, const char *name, Error *error);
 

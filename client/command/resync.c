@@ -8,6 +8,7 @@
 #include "command/follow.h"
 #include "command/resync.h"
 #include "command/selection.h"
+#include "command/takeover.h"
 #include "command/verbs.h"
 #include "state/tables.h"
 #include "stream/slot.h"
@@ -97,11 +98,14 @@ static bool
 resync(Conn *source, Conn *target, const Options *options, Error *error)
 {
 	Follower follower = {.options = options, .source = source, .target = target};
+	Takeover takeover;
 	int count;
 
 	/* Nothing is marked that could not be copied. */
 	if (!follow_require(target, options->name, &follower.replication, error) ||
 		!follow_validate(&follower, error) || !selection_check(source, options, error) ||
+		!takeover_find(source, target, options->name, &takeover, error) ||
+		!takeover_guard(takeover, "resync", error) ||
 		!resync_tables(source, target, options, is_named, &count, error))
 		return false;
 	printf("copied %d table%s again\n", count, count == 1 ? "" : "s");

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "command/barrier.h"
 #include "command/selection.h"
+#include "command/takeover.h"
 #include "command/verbs.h"
 #include "verify/digest.h"
 #include "verify/narrow.h"
@@ -28,6 +29,7 @@ typedef struct Verification
 {
 	const Options *options;
 	Barrier barrier;
+	Takeover takeover;
 	Report report;
 	int samples_left;
 } Verification;
@@ -217,7 +219,11 @@ verify(Verification *verification, Error *error)
 	bool needs_repair = false;
 
 	if (!selection_check(barrier->source, options, error) ||
-		(!barrier->exact && !check_inexact(verification, error)))
+		(!barrier->exact && !check_inexact(verification, error)) ||
+		(barrier->replication.exists &&
+		 !takeover_find(barrier->source, barrier->target, options->name, &verification->takeover,
+						error)) ||
+		(options->repair && !takeover_guard(verification->takeover, "--repair", error)))
 		return false;
 	if (barrier->exact && barrier->opposite != NULL)
 		log_warning("\"%s\" replicates the other way: the result is exact only if nobody else "
@@ -250,7 +256,11 @@ command_verify(const Options *options, Error *error)
 	if (ok && verification.report.differing > 0)
 	{
 		ok = error_set_code(error, EXIT_FOUND, "the source and the target differ");
-		if (!options->repair)
+		if (!options->repair && verification.takeover != TAKEOVER_NONE)
+			error_hint(error,
+					   "What the application has written to the target since the cutover "
+					   "shows as a difference, and \"walferry verify --repair\" would undo it.");
+		else if (!options->repair)
 			error_hint(error, "\"walferry verify --repair\" mends the rows, and \"walferry "
 							  "schema-diff\" shows what the target's tables lack.");
 	}

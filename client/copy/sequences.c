@@ -8,6 +8,8 @@
 /* Each is locked until its statement ends. */
 #define SEQUENCES_AT_ONCE 500
 
+#define CUT_OVER "EXISTS (SELECT FROM walferry_state.notes WHERE key = '" NOTE_CUT_OVER "')"
+
 /* A row for the table that owns a sequence, then one for each that uses it in a default. */
 static const char list_query[] =
 	"SELECT s.oid, n.nspname, s.relname, e.oid IS NOT NULL,"
@@ -37,7 +39,8 @@ static const char list_query[] =
 /* Its name is the one that its column uses, else the mapped one, else the source's if that stays.
  */
 static const char find_query[] =
-	"SELECT s.oid, has_sequence_privilege(s.oid, 'UPDATE'), s.oid::regclass"
+	"SELECT s.oid, has_sequence_privilege(s.oid, 'UPDATE') AND (NOT " CUT_OVER
+	"  OR has_sequence_privilege(s.oid, 'SELECT, USAGE')), s.oid::regclass"
 	" FROM unnest($1::name[], $2::name[], $3::name[], $4::name[], $5::name[], $6::name[])"
 	"  WITH ORDINALITY w (schema, name, table_schema, table_name, col, source_schema, place),"
 	" LATERAL (SELECT coalesce("
@@ -53,6 +56,13 @@ static const char find_query[] =
 	"   AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = w.source_schema)"
 	"   AND EXISTS (SELECT FROM pg_extension WHERE c.oid = ANY (extconfig)))) OFFSET 0) s (oid)"
 	" ORDER BY place";
+
+/* After a cutover, setting one back would hand out keys that the application has already got. */
+static const char set_query[] =
+	"SELECT count(setval(oid, value, called)), (" STATE_COMMIT_DURABLY ")"
+	" FROM unnest($1::oid[], $2::bigint[], $3::boolean[]) w (oid, value, called)"
+	" WHERE CASE WHEN " CUT_OVER "  THEN coalesce((value::numeric - pg_sequence_last_value(oid))"
+	"   * (SELECT seqincrement FROM pg_sequence WHERE seqrelid = w.oid) > 0, true) ELSE true END";
 
 static bool
 is_taken(const Mapping *mapping, const SequenceValue *value)
@@ -211,18 +221,15 @@ write_values(Conn *target, const Mapping *mapping, const SequenceValue *const *v
 		else if (!result_bool(found, i, 1))
 		{
 			error_set(error, "permission denied for sequence %s", result_text(found, i, 2));
-			ok = error_hint(error, "On the target: GRANT UPDATE ON SEQUENCE %s TO %s;",
+			ok = error_hint(error, "On the target: GRANT SELECT, UPDATE ON SEQUENCE %s TO %s;",
 							result_text(found, i, 2), PQuser(target->pg));
 		}
 		sql_array_add(&columns[0], result_text(found, i, 0));
 		sql_array_add(&columns[1], text_number(values[i]->last_value).text);
 		sql_array_add(&columns[2], values[i]->is_called ? "t" : "f");
 	}
-	ok = ok &&
-		 conn_run(target, error,
-				  "SELECT count(setval(oid, value, called)), (" STATE_COMMIT_DURABLY ")"
-				  " FROM unnest($1::oid[], $2::bigint[], $3::boolean[]) w (oid, value, called)",
-				  sql_array(&columns[0]), sql_array(&columns[1]), sql_array(&columns[2]));
+	ok = ok && conn_run(target, error, set_query, sql_array(&columns[0]), sql_array(&columns[1]),
+						sql_array(&columns[2]));
 	for (size_t i = 0; i < lengthof(columns); i++)
 		pfree(columns[i].data);
 	PQclear(found);

@@ -8,6 +8,9 @@
 #include "base/conn.h"
 #include "catalog/mapping.h"
 
+/* Left by a cutover. While any replication of the target has it, no sequence there is set back. */
+#define NOTE_CUT_OVER "cut-over"
+
 /* Names are the source's. */
 typedef struct SequenceValue
 {
