@@ -140,7 +140,7 @@ for my $decoder (qw(walferry pgoutput))
 	is(leftovers($s), '|', 'nothing is left');
 	$s->is_equal('but the data');
 	is($s->source_sql('INSERT INTO t VALUES (2) RETURNING id'), 2, 'the source takes writes');
-	$s->walferry_ok(['drop'], 'drop can be repeated');
+	like($s->walferry_ok(['drop'], 'drop can be repeated')->{stdout}, qr/found no replication/, 'and claims nothing');
 	$s->finish;
 }
 
@@ -174,6 +174,8 @@ for my $decoder (qw(walferry pgoutput))
 		1, qr/mistyped/, 'a server that refuses the role is not gone');
 	$s->walferry_exits([ 'drop', '--source', $nowhere, '--target', $nowhere ], 1);
 	$other->walferry_exits([ 'drop', '--name', $name ], 0, qr/slot "$name" stays/);
+	unlike($s->walferry_exits([ 'drop', '--name', 'mistyped' ], 0, qr/still has the slot "$name"/)->{stdout},
+		qr/Dropped/, 'a wrong name is not taken for success');
 	$s->walferry_exits([ 'drop', '--source', $other->source_conninfo ], 1, qr/not in the database/);
 	is(leftovers($s), $before, 'none of these touches it');
 

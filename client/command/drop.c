@@ -14,6 +14,13 @@
 #define LOCK_TRIES 20
 #define LOCK_PAUSE_MS 100
 
+typedef enum SourceOutcome
+{
+	SOURCE_PASSED_OVER, /* not given, gone, or another cluster than the replication's */
+	SOURCE_HAD_NOTHING,
+	SOURCE_DROPPED
+} SourceOutcome;
+
 /* A server that is there and refuses the role is not gone: that is likelier a typo. */
 static bool
 is_gone(const Error *error)
@@ -90,13 +97,11 @@ drop_slot(Conn *source, const char *name, const SlotInfo *slot, bool uses_pgoutp
 }
 
 static bool
-drop_fence(Conn *source, const char *name, Error *error)
+drop_fence(Conn *source, const char *name, bool up, Error *error)
 {
-	int64 age;
-
-	if (!fence_age(source, name, &age, error) || !fence_remove(source, name, error))
+	if (!fence_remove(source, name, error))
 		return false;
-	if (age >= 0)
+	if (up)
 		printf("Removed the fence: the source takes writes again.\n");
 	return true;
 }
@@ -126,15 +131,15 @@ refuse_other_database(const char *name, Error *error)
 	return error_hint(error, "Correct --source, or leave it out to drop only the target's state.");
 }
 
-/* Sets *dropped unless the source is another cluster than the replication's. */
 static bool
-drop_source(Conn *source, const char *name, const Replication *replication, bool *dropped,
+drop_source(Conn *source, const char *name, const Replication *replication, SourceOutcome *outcome,
 			Error *error)
 {
 	SlotInfo slot;
 	bool published;
+	int64 fenced_for;
 
-	if (!slot_inspect(source, name, &slot, error) ||
+	if (!slot_inspect(source, name, &slot, error) || !fence_age(source, name, &fenced_for, error) ||
 		!has_publication(source, name, &published, error))
 		return false;
 	if (replication->exists && strcmp(replication->source_system, slot.system) != 0)
@@ -146,12 +151,28 @@ drop_source(Conn *source, const char *name, const Replication *replication, bool
 	if (replication->exists && slot.exists && !slot.ours &&
 		strcmp(slot.plugin, decoder_name(replication->decoder)) == 0)
 		return refuse_other_database(name, error);
-	*dropped = true;
+	*outcome = (slot.exists && slot.ours) || published || fenced_for >= 0 ? SOURCE_DROPPED
+																		  : SOURCE_HAD_NOTHING;
 	return drop_slot(source, name, &slot, published || replication->decoder == DECODER_PGOUTPUT,
 					 error) &&
-		   drop_fence(source, name, error) &&
+		   drop_fence(source, name, fenced_for >= 0, error) &&
 		   (!published || drop_publications(source, name, error)) &&
 		   ddl_remove(source, name, error);
+}
+
+/* After a typo in --name or --source, nobody must believe that the slot is gone. */
+static bool
+mention_other_slots(Conn *source, Error *error)
+{
+	PGresult *slots =
+		conn_select(source, error,
+					"SELECT slot_name, database FROM pg_replication_slots WHERE NOT temporary"
+					" AND slot_type = 'logical' ORDER BY 1");
+
+	for (int i = 0; i < PQntuples(slots); i++)
+		log_warning("the source's server still has the slot \"%s\", in database \"%s\"",
+					result_text(slots, i, 0), result_text(slots, i, 1));
+	return conn_discard(slots);
 }
 
 static bool
@@ -159,12 +180,13 @@ drop_sides(Conn *source, Conn *target, const Options *options, Error *error)
 {
 	const char *name = options->name;
 	Replication replication = {0};
-	bool on_source = false;
+	SourceOutcome outcome = SOURCE_PASSED_OVER;
+	const char *sides;
 
 	if (target != NULL &&
 		!(lock_name(target, name, error) && state_load(target, name, &replication, error)))
 		return false;
-	if (source != NULL && !drop_source(source, name, &replication, &on_source, error))
+	if (source != NULL && !drop_source(source, name, &replication, &outcome, error))
 		return false;
 	if (replication.exists)
 	{
@@ -172,7 +194,8 @@ drop_sides(Conn *source, Conn *target, const Options *options, Error *error)
 			return false;
 		printf("Removed the state of \"%s\" on the target.\n", name);
 	}
-	if (!on_source && (options->source != NULL || replication.decoder != DECODER_UNSET))
+	if (outcome == SOURCE_PASSED_OVER &&
+		(options->source != NULL || replication.decoder != DECODER_UNSET))
 		log_warning("if its source still exists, its slot keeps WAL until you run: "
 					"walferry drop --name %s --source CONNINFO",
 					name);
@@ -180,11 +203,16 @@ drop_sides(Conn *source, Conn *target, const Options *options, Error *error)
 		log_warning("if the target still exists, its state stays until you run: "
 					"walferry drop --name %s --target CONNINFO",
 					name);
-	printf("Dropped \"%s\" on %s.\n", name,
-		   !on_source		? "the target"
-		   : target == NULL ? "the source"
-							: "both sides");
-	return true;
+	sides = outcome == SOURCE_PASSED_OVER ? "the target"
+			: target == NULL			  ? "the source"
+										  : "both sides";
+	if (replication.exists || outcome == SOURCE_DROPPED)
+	{
+		printf("Dropped \"%s\" on %s.\n", name, sides);
+		return true;
+	}
+	printf("Looked on %s, and found no replication \"%s\".\n", sides, name);
+	return source == NULL || mention_other_slots(source, error);
 }
 
 bool
