@@ -150,20 +150,53 @@ sub fixes
 }
 
 {
+	my $s = $pair->scenario('owners');
+	my $name = $s->dbname;
+	my @options = ('--ddl', 'stop', '--target', $s->target_conninfo . ' user=mover');
+	my %folders = map { $_ => $s->tempdir . "/$_" } qw(source target);
+
+	mkdir $_ for values %folders;
+	$s->source_sql(<<~"SQL");
+		CREATE ROLE "App";
+		CREATE TABLESPACE "Fast" LOCATION '$folders{source}';
+		CREATE TABLE t (id int PRIMARY KEY) TABLESPACE "Fast";
+		ALTER TABLE t OWNER TO "App";
+		SQL
+	$s->target_sql(<<~"SQL");
+		CREATE ROLE mover LOGIN; ALTER ROLE mover SET session_replication_role = replica;
+		REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+		GRANT CREATE ON DATABASE $name TO mover; GRANT CREATE ON SCHEMA public TO mover;
+		SQL
+	my $found = check($s, @options);
+	is_deeply(
+		summary($found),
+		{ exit => 0, map { $_ => 'warning' } qw(missing-role owner missing-tablespace) },
+		'owners and tablespaces');
+	$s->target_sql(fixes($found, qw(missing-role owner missing-tablespace)) =~ s/'[.]{3}'/'$folders{target}'/r);
+	is_deeply(check($s, @options), { exit => 0 }, 'the fixes work');
+	$s->sync(@options);
+	is($s->target_sql(q{SELECT tableowner, tablespace FROM pg_tables WHERE tablename = 't'}),
+		'App|Fast', 'and the table gets both');
+	$s->finish;
+}
+
+{
 	my $s = $pair->scenario('settings');
 	my $node = new_cluster('unready',
-		conf => "wal_level = replica\nmax_replication_slots = 0\nmax_wal_senders = 0");
+		conf => "wal_level = replica\nmax_replication_slots = 0\nmax_wal_senders = 0\n"
+		  . "max_connections = 10\nmax_prepared_transactions = 0\nmax_locks_per_transaction = 10");
 	my @source = ('--source', $node->connstr('postgres'));
 
+	$node->safe_psql('postgres', q{SELECT format('CREATE TABLE t%s (id int PRIMARY KEY)', generate_series(1, 101)) \gexec});
 	my $found = check($s, @source);
 	is_deeply(
 		summary($found),
-		{ exit => 3, map { $_ => 'problem' } qw(wal-level slots senders) },
+		{ exit => 3, locks => 'warning', map { $_ => 'problem' } qw(wal-level slots senders) },
 		'settings of the server');
 	like($s->walferry('check', @source)->{stdout},
 		qr/^problem: wal_level is "replica".*\n  fix: ALTER SYSTEM SET wal_level = logical;/m,
 		'in words');
-	$node->safe_psql('postgres', fixes($found, qw(wal-level slots senders)));
+	$node->safe_psql('postgres', fixes($found, qw(wal-level slots senders locks)));
 	$node->restart;
 	is_deeply(check($s, @source), { exit => 0 }, 'the fixes work');
 
@@ -180,6 +213,7 @@ sub fixes
 	$node->set_standby_mode;
 	$node->start;
 	is(check($s, '--target', $source[1])->{'target-standby'}{severity}, 'problem', 'a standby as the target');
+	is(check($s, @source, '--decoder', 'pgoutput')->{'source-standby'}{severity}, 'problem', 'and as the source');
 	$node->stop;
 	$s->finish;
 }

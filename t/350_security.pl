@@ -59,7 +59,7 @@ for my $decoder (qw(walferry pgoutput))
 	$s->source_sql($owning) if $decoder eq 'pgoutput';
 
 	like($s->walferry_ok([ 'check', @role, '--decoder', $decoder ])->{stdout},
-		qr/role app_$decoder\n.*^0 problems, 1 warning$/ms, 'only the missing owner is remarked on');
+		qr/role app_$decoder\n.*^0 problems, 2 warnings$/ms, 'only the owner, which is missing and cannot be given tables, is remarked on');
 	like($s->sync(@role, '--decoder', $decoder)->{stderr}, qr/app_$decoder/, 'and is left out');
 	$s->source_sql(changes());
 	$s->sync(@role);

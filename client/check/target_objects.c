@@ -27,7 +27,9 @@ static const char needs_query[] =
 	"  UNION SELECT (aclexplode(relacl)).grantee FROM tables"
 	"  UNION SELECT nspowner FROM pg_namespace WHERE oid IN (SELECT relnamespace FROM tables)"
 	"  UNION SELECT unnest(polroles) FROM pg_policy WHERE polrelid IN (SELECT oid FROM tables))),"
-	" (SELECT json_agg(spcname) FROM pg_tablespace WHERE oid IN (SELECT reltablespace FROM tables))";
+	" (SELECT json_agg(spcname) FROM pg_tablespace WHERE oid IN (SELECT reltablespace FROM tables"
+	"  UNION SELECT reltablespace FROM pg_class JOIN pg_index ON indexrelid = oid"
+	"  WHERE indrelid IN (SELECT oid FROM tables)))";
 
 typedef enum Need
 {
@@ -93,13 +95,16 @@ check_globals(Check *check, const PGresult *needs, Error *error)
 						   result_text(needs, 0, NEED_ROLES))) &&
 		   findings_add_rows(
 			   &check->findings, SEVERITY_WARNING, "missing-tablespace",
-			   "the target lacks tablespaces of the source: their tables go to its default one",
-			   conn_select(check->target, error,
-						   "SELECT format('tablespace %I', s),"
-						   " format('CREATE TABLESPACE %I LOCATION ''...'';', s)"
-						   " FROM json_array_elements_text($1) s"
-						   " WHERE NOT EXISTS (SELECT FROM pg_tablespace WHERE spcname = s)",
-						   result_text(needs, 0, NEED_TABLESPACES)));
+			   "the target lacks tablespaces that the role may use: their tables go to the default one",
+			   conn_select(
+				   check->target, error,
+				   "SELECT format('tablespace %I', s), concat_ws(' ',"
+				   " CASE WHEN t.oid IS NULL THEN format('CREATE TABLESPACE %I LOCATION ''...'';', s) END,"
+				   " CASE WHEN current_setting('is_superuser') = 'off'"
+				   "  THEN format('GRANT CREATE ON TABLESPACE %I TO %I;', s, user) END)"
+				   " FROM json_array_elements_text($1) s LEFT JOIN pg_tablespace t ON spcname = s"
+				   " WHERE has_tablespace_privilege(t.oid, 'CREATE') IS NOT TRUE",
+				   result_text(needs, 0, NEED_TABLESPACES)));
 }
 
 bool

@@ -71,6 +71,42 @@ check_privileges(Check *check, const char *new_schemas, const char *oids, Error 
 						   oids));
 }
 
+/*
+ * Without a superuser, ALTER ... OWNER needs membership, and the owner needs CREATE in the schema.
+ * Membership in a superuser is not advised.
+ */
+static bool
+check_owners(Check *check, const char *source_oids, const char *schemas, Error *error)
+{
+	PGresult *owners =
+		conn_select(check->source, error,
+					"SELECT json_agg(DISTINCT jsonb_build_array(pg_get_userbyid(relowner), s))"
+					" FROM unnest($1::oid[], $2::text[]) w (t, s) JOIN pg_class ON oid = t",
+					source_oids, schemas);
+	bool ok =
+		owners != NULL &&
+		findings_add_rows(
+			&check->findings, SEVERITY_WARNING, "owner",
+			"the role may not give tables to their owners on the target, and would own them itself",
+			conn_select(
+				check->target, error,
+				"WITH wanted AS (SELECT e->>0 AS owner, r.oid AS role, nspname, n.oid AS schema"
+				" FROM json_array_elements($1) e LEFT JOIN pg_roles r ON rolname = e->>0"
+				" LEFT JOIN pg_namespace n ON nspname = e->>1"
+				" WHERE current_setting('is_superuser') = 'off' AND e->>0 <> user"
+				" AND rolsuper IS NOT TRUE)"
+				" SELECT format('Role %I is no member of %I.', user, owner), format('GRANT %I TO %I;', owner, user)"
+				" FROM wanted WHERE (pg_has_role(role, 'USAGE') AND pg_has_role(role, $2::text)) IS NOT TRUE"
+				" UNION SELECT format('Role %I may not create in schema %I.', owner, nspname),"
+				"  format('GRANT CREATE ON SCHEMA %I TO %I;', nspname, owner) FROM wanted"
+				" WHERE NOT has_schema_privilege(coalesce((SELECT rolname FROM pg_roles WHERE oid = role),"
+				"  'public'), schema, 'CREATE') ORDER BY 1",
+				result_text(owners, 0, 0), check->target->version >= 160000 ? "SET" : "MEMBER"));
+
+	PQclear(owners);
+	return ok;
+}
+
 static void
 check_column(Check *check, const Table *target, const char *name, const TableColumn *from)
 {
@@ -187,10 +223,12 @@ bool
 check_target_tables(Check *check, Error *error)
 {
 	Pairs pairs = {0};
+	StringInfoData new_tables; /* by their OIDs on the source */
 	StringInfoData new_schemas;
 	StringInfoData oids;
 	bool ok = pair_tables(check, &pairs, error);
 
+	initStringInfo(&new_tables);
 	initStringInfo(&new_schemas);
 	initStringInfo(&oids);
 	for (int i = 0; ok && i < pairs.count; i++)
@@ -198,11 +236,17 @@ check_target_tables(Check *check, Error *error)
 		if (pairs.targets[i].exists)
 			sql_array_add(&oids, text_number(pairs.targets[i].oid).text);
 		else
+		{
+			sql_array_add(&new_tables, text_number(pairs.listed[i]->oid).text);
 			sql_array_add(&new_schemas, pairs.targets[i].table.schema);
+		}
 	}
 	ok = ok && check_privileges(check, sql_array(&new_schemas), sql_array(&oids), error) &&
 		 check_existing(check, &pairs, error) &&
-		 check_target_objects(check, new_schemas.len > 0, error);
+		 check_target_objects(check, new_schemas.len > 0, error) &&
+		 (!check->thorough ||
+		  check_owners(check, sql_array(&new_tables), sql_array(&new_schemas), error));
+	pfree(new_tables.data);
 	pfree(new_schemas.data);
 	pfree(oids.data);
 	arena_free(&pairs.arena);

@@ -46,6 +46,9 @@ static ViewLock
 classify(const Conn *conn, Error *error)
 {
 	error_wrap(error, "could not lock the tables of the %s", conn->side);
+	if (error_is(error, "42501"))
+		error_hint(error, "The role needs SELECT on every table, also on those created since the "
+						  "first run. \"walferry check\" prints the grants for the source.");
 	if (error_is(error, "55P03") || error_is(error, "40P01"))
 		return VIEW_BUSY;
 	return error_is(error, "42P01") || error_is(error, "3F000") ? VIEW_OVERRUN : VIEW_FAILED;
