@@ -84,4 +84,16 @@ subtest 'leaves that share a target' => sub {
 	$s->finish;
 };
 
+subtest 'a forgotten --config' => sub {
+	my $s = $pair->scenario('forgotten');
+	$s->source_sql('CREATE TABLE t (id int PRIMARY KEY); CREATE UNLOGGED TABLE scratch (n int)');
+	$s->sync('--config', $s->config('tables: {t: {target: u}}'));
+
+	$s->walferry_exits($_, 2, qr/runs with a config/) for [ 'resync', 't' ], ['cutover'], [ 'schema-diff', '--apply', '--drop' ];
+	is($s->target_sql(q{SELECT string_agg(target_table || ' ' || status, ', ' ORDER BY target_table), to_regclass('u') FROM walferry_state.tables}),
+		'scratch ready, u ready|u', 'nothing is marked or dropped');
+	like($s->walferry_ok(['check'])->{stdout}, qr/^warning: .* runs with a config/m, 'check says so too');
+	$s->finish;
+};
+
 done_testing();

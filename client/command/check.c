@@ -52,6 +52,15 @@ preflight_run(Conn *source, Conn *target, const Options *options, const Replicat
 	return ok && worst == NULL;
 }
 
+bool
+preflight_config(const Options *options, const Replication *replication, Error *error)
+{
+	if (!replication->mapped || !mapping_is_empty(&options->mapping))
+		return true;
+	error_set_code(error, EXIT_USAGE, "the replication \"%s\" runs with a config", options->name);
+	return error_hint(error, "Give the same --config, so that its filters and rules hold.");
+}
+
 /* A side that refuses is one more finding, so that the other still gets its turn. */
 static bool
 connect_side(Check *check, const char *conninfo, int flags, Conn **conn, Error *error)
@@ -97,6 +106,8 @@ command_check(const Options *options, Error *error)
 		load_state(&check, options->name, error);
 
 	set_options(&check, options);
+	if (ok && !preflight_config(options, &check.replication, error))
+		findings_add_error(&check.findings, SEVERITY_WARNING, "no-config", error);
 	ok = ok && check_all(&check, error);
 	if (ok && options->json)
 		findings_print_json(findings);

@@ -9,6 +9,7 @@
 #include "command/barrier.h"
 #include "command/fence.h"
 #include "command/follow.h"
+#include "command/preflight.h"
 #include "command/resync.h"
 #include "command/reverse.h"
 #include "command/takeover.h"
@@ -70,6 +71,7 @@ prepare(Cutover *cutover, Error *error)
 	Lsn lsn;
 
 	if (!follow_validate(&follower, error) ||
+		!preflight_config(options, &cutover->replication, error) ||
 		!takeover_find(cutover->source, cutover->target, options->name, &takeover, error) ||
 		!barrier_find_opposite(cutover->source, cutover->target, &opposite, error))
 		return false;

@@ -14,4 +14,7 @@
 extern bool preflight_run(Conn *source, Conn *target, const Options *options,
 						  const Replication *replication, Error *error);
 
+/* Refuses a replication that runs with filters or rules, if the options have none. */
+extern bool preflight_config(const Options *options, const Replication *replication, Error *error);
+
 #endif

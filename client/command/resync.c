@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "command/follow.h"
+#include "command/preflight.h"
 #include "command/resync.h"
 #include "command/selection.h"
 #include "command/takeover.h"
@@ -103,7 +104,9 @@ resync(Conn *source, Conn *target, const Options *options, Error *error)
 
 	/* Nothing is marked that could not be copied. */
 	if (!follow_require(target, options->name, &follower.replication, error) ||
-		!follow_validate(&follower, error) || !selection_check(source, options, error) ||
+		!follow_validate(&follower, error) ||
+		!preflight_config(options, &follower.replication, error) ||
+		!selection_check(source, options, error) ||
 		!takeover_find(source, target, options->name, &takeover, error) ||
 		!takeover_guard(takeover, "resync", error) ||
 		!resync_tables(source, target, options, is_named, &count, error))

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "command/preflight.h"
 #include "command/verbs.h"
 #include "schema/compare.h"
 
@@ -125,6 +126,17 @@ settle(const Options *options, Script *script, Conn *target, Error *error)
 	return true;
 }
 
+/* Without the config, renamed tables would look surplus. Another role's state cannot be read. */
+static bool
+check_config(Conn *target, const Options *options, Error *error)
+{
+	Replication replication;
+
+	if (!state_load(target, options->name, &replication, error))
+		return error_is(error, "42501");
+	return preflight_config(options, &replication, error);
+}
+
 bool
 command_schema_diff(const Options *options, Error *error)
 {
@@ -132,7 +144,7 @@ command_schema_diff(const Options *options, Error *error)
 	Script script = {.arena = &arena};
 	Conn *source = conn_open(options->source, CONN_SOURCE, error);
 	Conn *target = source != NULL ? conn_open(options->target, CONN_TARGET, error) : NULL;
-	bool ok = target != NULL &&
+	bool ok = target != NULL && check_config(target, options, error) &&
 			  compare_schemas(source, target, &options->mapping, &script, error) &&
 			  settle(options, &script, target, error);
 
