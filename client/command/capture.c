@@ -22,8 +22,6 @@
 #include "trail/folder.h"
 #include "trail/recorder.h"
 
-#define DEFAULT_SEGMENT_SIZE (INT64CONST(64) * 1024 * 1024)
-#define DEFAULT_SEGMENT_AGE 60
 #define LOCK_PAUSE_MS 100
 
 /* What outlives an attempt. */
@@ -311,11 +309,9 @@ record_all(Recorder *recorder, const Options *options, Capture *capture, Error *
 static bool
 attempt_capture(const Options *options, void *context, bool *established, Error *error)
 {
-	Recorder recorder = {
-		.mapping = &options->mapping,
-		.segment_size = options->segment_size > 0 ? options->segment_size : DEFAULT_SEGMENT_SIZE,
-		.segment_age = MICROS_PER_SECOND *
-					   (options->segment_age > 0 ? options->segment_age : DEFAULT_SEGMENT_AGE)};
+	Recorder recorder = {.mapping = &options->mapping,
+						 .segment_size = options->segment_size,
+						 .segment_age = MICROS_PER_SECOND * options->segment_age};
 	bool ok;
 
 	recorder.source = conn_open(options->source, CONN_SOURCE, error);

@@ -7,7 +7,7 @@
 
 #include "command/verbs.h"
 #include "trail/folder.h"
-#include "trail/scan.h"
+#include "trail/trail.h"
 
 /*
  * How many of the oldest segments can go: those before the last sealed one that starts before the

@@ -27,16 +27,6 @@ trail_id_format(TrailId id)
 	return result;
 }
 
-bool
-trail_id_parse(const char *text, TrailId *id)
-{
-	if (strspn(text, hex_digits) != 2 * sizeof(id->bytes) || text[2 * sizeof(id->bytes)] != '\0')
-		return false;
-	for (size_t i = 0; i < sizeof(id->bytes); i++)
-		id->bytes[i] = (uint8) strtoul((char[]){text[2 * i], text[2 * i + 1], '\0'}, NULL, 16);
-	return true;
-}
-
 uint32
 trail_checksum(const char *data, size_t length)
 {

@@ -27,7 +27,6 @@ typedef struct TrailIdText
 } TrailIdText;
 
 extern TrailIdText trail_id_format(TrailId id);
-extern bool trail_id_parse(const char *text, TrailId *id);
 
 typedef struct SegmentHeader
 {

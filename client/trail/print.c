@@ -5,12 +5,11 @@
 
 #include "catalog/pg_type_d.h"
 
-#include "copy/manifest.h"
 #include "trail/changes.h"
-#include "trail/roster.h"
 #include "trail/print.h"
 #include "trail/print_change.h"
 #include "trail/sequence_block.h"
+#include "trail/stored_copy.h"
 
 typedef struct Printer
 {
@@ -198,9 +197,8 @@ print_block(Printer *self, Error *error)
 			roster_free(&roster);
 			break;
 		case BLOCK_MANIFEST:
-			manifest_free(&self->manifest);
-			if (!manifest_read(contents->data, contents->len, &self->manifest, error))
-				return error_wrap(error, "in trail segment \"%s\"", self->scan.segment.path);
+			if (!stored_copy_manifest(&self->scan, &self->manifest, error))
+				return false;
 			print_manifest(self);
 			break;
 		case BLOCK_SCHEMA:

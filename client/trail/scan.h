@@ -7,15 +7,7 @@
 #ifndef TRAIL_SCAN_H
 #define TRAIL_SCAN_H
 
-#include "trail/segment.h"
-
-typedef struct Trail
-{
-	const char *folder;
-	TrailId id;
-	/* Wait for more at its end. Otherwise a gap is an error at once, rather than late delivery. */
-	bool follow;
-} Trail;
+#include "trail/trail.h"
 
 typedef enum ScanStatus
 {
@@ -67,10 +59,5 @@ extern void scan_seek(Scan *scan, Place block);
 
 /* Fails because of the current block. */
 extern bool scan_damaged(const Scan *scan, const char *what, Error *error);
-
-/* The identity in the folder's oldest segment; SEGMENT_SHORT, with an error, if it has none. */
-extern SegmentStatus trail_identify(Trail *trail, uint64 *oldest, Error *error);
-/* The segment to start at for all that follows this position. Fails if that has been pruned. */
-extern bool trail_locate(const Trail *trail, Lsn position, uint64 *number, Error *error);
 
 #endif

@@ -18,6 +18,14 @@ stored_copy_free(StoredCopy *copy)
 	*copy = (StoredCopy){0};
 }
 
+bool
+stored_copy_manifest(const Scan *scan, Manifest *manifest, Error *error)
+{
+	manifest_free(manifest);
+	return manifest_read(scan->contents.data, scan->contents.len, manifest, error) ||
+		   error_wrap(error, "in trail segment \"%s\"", scan->segment.path);
+}
+
 static bool
 note_table(StoredCopy *copy, const Scan *scan, Error *error)
 {
@@ -45,10 +53,7 @@ note_block(StoredCopy *copy, Scan *scan, Error *error)
 					(roster_read(contents->data, contents->len, &copy->roster) ||
 					 scan_damaged(scan, "the roster is invalid", error)));
 		case BLOCK_MANIFEST:
-			manifest_free(&copy->manifest);
-			return scan_load(scan, error) &&
-				   (manifest_read(contents->data, contents->len, &copy->manifest, error) ||
-					error_wrap(error, "in trail segment \"%s\"", scan->segment.path));
+			return scan_load(scan, error) && stored_copy_manifest(scan, &copy->manifest, error);
 		case BLOCK_SCHEMA:
 			copy->schema = (BlockAddress){scan->number, scan->block};
 			return true;

@@ -50,4 +50,7 @@ extern void stored_copy_free(StoredCopy *copy);
 extern bool stored_copy_schema(void *context, StringInfo dump, Error *error);
 extern RowSupplier stored_copy_rows(StoredCopy *copy);
 
+/* Replaces the manifest with that of the scan's block, which is loaded. */
+extern bool stored_copy_manifest(const Scan *scan, Manifest *manifest, Error *error);
+
 #endif

@@ -1,0 +1,22 @@
+/*
+ * A trail as a whole: which one a folder holds, and where in it a position lies.
+ */
+#ifndef TRAIL_TRAIL_H
+#define TRAIL_TRAIL_H
+
+#include "trail/segment.h"
+
+typedef struct Trail
+{
+	const char *folder;
+	TrailId id;
+	/* Wait for more at its end. Otherwise a gap is an error at once, rather than late delivery. */
+	bool follow;
+} Trail;
+
+/* The identity in the folder's oldest segment; SEGMENT_SHORT, with an error, if it has none. */
+extern SegmentStatus trail_identify(Trail *trail, uint64 *oldest, Error *error);
+/* The segment to start at for all that follows this position. Fails if that has been pruned. */
+extern bool trail_locate(const Trail *trail, Lsn position, uint64 *number, Error *error);
+
+#endif
