@@ -73,7 +73,14 @@ my $shipped = join "\n", @queries, slurp_file('contrib/monitoring/alerts.yml');
 my $manual = slurp_file('docs/monitoring.md');
 is_deeply([ grep { !$served{$_} } $shipped =~ /(walferry_\w+)/g ],
 	[], 'alerts and dashboard use only metrics that are served');
-is_deeply([ grep { $manual !~ /`$_`/ } $page =~ /^# TYPE (\w+)/mg ], [], 'each is in the manual');
+
+# Prometheus adds the first two.
+my %labels = map { $_ => 1 } qw(job instance), $page =~ /[{,](\w+)="/g;
+my $files = join "\n", map { slurp_file("contrib/monitoring/$_") } qw(dashboard.json alerts.yml);
+my @named = map { split /, / } grep { defined }
+  $files =~ /\b(?:by|on|ignoring) \(([^)]+)\)|\{\{(\w+)\}\}|\{(\w+)=|\$labels[.](\w+)/g;
+is_deeply([ grep { !$labels{$_} } @named ], [], 'and only their labels');
+is_deeply([ grep { $manual !~ /`$_`/ } $page =~ /^# TYPE (\w+)/mg ], [], 'each metric is in the manual');
 
 SKIP:
 {
@@ -127,6 +134,15 @@ is_deeply([ grep { $_->{time} !~ /\A\d{4}-.*Z\z/ || !$_->{level} || !$_->{messag
 ok((grep { $_->{level} eq 'warning' && $_->{detail} && $_->{hint} } @entries),
 	'detail and hint are fields');
 is_deeply([ @{ $entries[-1] }{qw(level sqlstate)} ], [ 'error', '23514' ], 'and so is the SQLSTATE');
+$s->finish;
+
+$s = $pair->scenario('capture');
+$name = $s->name;
+$s->source_sql("CREATE TABLE t AS SELECT E'two\\nlines' FROM generate_series(1, 100)");
+my $capture = $s->start(qw(capture --metrics-address 0 --trail), $s->tempdir . '/trail');
+$capture->wait_for_log(qr/capturing from/);
+($url) = $capture->stderr =~ m{(http://127\.0\.0\.1:\d+)/metrics};
+is(samples()->{copy_rows_total}, 100, 'capture counts the rows that it copies');
 $s->finish;
 
 done_testing();

@@ -35,6 +35,18 @@ groups:
           summary: "{{ $labels.name }} is behind, and its position does not move"
           description: The log says so if it waits for a lock on the target.
 
+      # An apply cannot see the source, so behind a dead pump its lag reads 0.
+      - alert: WalferryTrailStalled
+        expr: >-
+          walferry_position_bytes < on (name) group_left max by (name) (walferry_position_bytes offset 10m)
+          and changes(walferry_position_bytes[10m]) == 0
+          and ignoring (state) walferry_state{state="streaming"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.name }} at {{ $labels.instance }} gets nothing of what is captured"
+          description: Look at the pump, and at the log of "walferry apply".
+
       - alert: WalferryLagging
         expr: walferry_lag_seconds > 300
         for: 10m
