@@ -7,6 +7,7 @@ use File::Basename qw(basename);
 use JSON::PP       qw(decode_json);
 use Test::More;
 use Walferry::Test;
+use Walferry::Test::Process;
 use Walferry::Test::Trail qw(:all);
 
 my $pair = Walferry::Test->new;
@@ -105,8 +106,9 @@ subtest 'a config that changes, at either end' => sub {
 	$s->is_equal('capture copies what it adds, and new tables', except => ['public.b']);
 
 	$s->target_sql('DELETE FROM c');
-	capture($s, 'public.b', 'public.c');
-	apply($s);
+	my ($end) = capture($s, 'public.b', 'public.c')->{stderr} =~ /captured up to (\S+)/;
+	unlike($s->walferry_ok([ 'apply', '--trail', trail_of($s), '--until', $end ])->{stderr},
+		qr/wait for a copy/, 'no warning about a copy that is there');
 	$s->is_equal('tables can be copied again by name');
 	$s->walferry_exits([ 'capture', '--trail', trail_of($s), 'public.nowhere' ],
 		2, qr/the source has no table public.nowhere/);
@@ -135,6 +137,54 @@ for my $decoder (qw(walferry pgoutput))
 		$s->finish;
 	};
 }
+
+subtest 'what the WAL does not carry' => sub {
+	my $s = $pair->scenario('unlogged');
+	my $warning = qr/large objects, which a trail does not carry/;
+	$s->source_sql('CREATE UNLOGGED TABLE u (id int); CREATE TABLE docs (body oid)');
+	my $capture = $s->start('capture', '--trail', trail_of($s), '--segment-age', 1);
+	$capture->wait_for_log(qr/capturing from/);
+	unlike($capture->stderr, $warning, 'no word of large objects without any');
+	$s->source_sql("INSERT INTO u VALUES (1); INSERT INTO docs VALUES (lo_from_bytea(0, 'text'))");
+	$capture->wait_for_log($warning);
+	is($capture->stop, 0, 'capture warns when the first one appears');
+
+	my $log = capture($s, 'public.u')->{stderr};
+	is(scalar(() = $log =~ /$warning/g), 1, 'and once at each start');
+	apply($s);
+	$s->is_equal('an unlogged table is copied again by name');
+
+	my @dump = split q{ }, ($log =~ /: (pg_dump .*)/)[0] =~ tr/'//dr;
+	$s->target_sql(Walferry::Test::Process->run([ @dump, $s->source_conninfo ])->{stdout});
+	is($s->target_sql("SELECT encode(lo_get(body), 'escape') FROM docs"),
+		'text', 'the command in the hint moves the large objects');
+	$s->finish;
+};
+
+subtest 'a transaction that the target refuses, and other mistakes' => sub {
+	my $s = $pair->scenario('skip');
+	my @trail = ('--trail', trail_of($s));
+	$s->source_sql('CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)');
+	capture($s);
+	$s->walferry_exits(
+		[ 'apply', @trail, qw(--until end --existing-rows truncate --target), $s->source_conninfo ],
+		1, qr/is the database that trail .* is captured from/, 'apply does not empty the source');
+	my $two_way = $s->config("two-way: true\n");
+	$s->walferry_exits([ $_, @trail, '--config', $two_way ], 2, qr/cannot be part of a two-way/)
+	  for qw(capture apply);
+
+	apply($s);
+	$s->target_sql('ALTER TABLE t ADD CHECK (id < 9)');
+	$s->source_sql("INSERT INTO t VALUES $_") for '(2), (9)', '(3)';
+	capture($s);
+	my $stop = $s->walferry_exits([ 'apply', @trail, '--until', 'end' ], 4, qr/walferry skip/);
+	$s->walferry_ok([ 'skip', '--lsn', $stop->{stderr} =~ m{skip --lsn (\w+/\w+)} ]);
+	apply($s);
+	is($s->target_sql('SELECT array_agg(id ORDER BY id) FROM t'), '{1,3}', 'skip passes over it');
+	is($s->target_sql("SELECT count(*) FROM walferry_state.conflicts WHERE conflict = 'skipped'"),
+		2, 'and its changes are logged');
+	$s->finish;
+};
 
 subtest 'a growing trail' => sub {
 	my $s = $pair->scenario('growing');
@@ -196,7 +246,7 @@ subtest 'prune-trail' => sub {
 	my $late = $pair->scenario('late');
 	my $new = $pair->scenario('new');
 	my $trail = trail_of($s);
-	$s->source_sql('CREATE TABLE t (id serial PRIMARY KEY)');
+	$s->source_sql('CREATE TABLE t (id serial PRIMARY KEY); CREATE UNLOGGED TABLE u AS SELECT 7');
 	capture($s);
 	apply($late, '--trail', $trail);
 	for (1 .. 3)
@@ -223,6 +273,7 @@ subtest 'prune-trail' => sub {
 	capture($s, '*.*');
 	$new->walferry_ok(\@apply, 'until capture adds a copy of everything');
 	is($new->target_sql('SELECT array_agg(id ORDER BY id) FROM t'), '{1,2,3,4}');
+	is($new->target_sql('TABLE u'), 7, 'unlogged tables too');
 	$_->finish for $s, $late, $new;
 };
 

@@ -82,7 +82,7 @@ subtest 'a full disk' => sub {
 		SELECT pg_current_wal_insert_lsn();
 		COMMIT;
 		SQL
-	$capture->wait_for_log(qr/(?:could not write "[^"]+[.]open".*){2}/s);
+	$capture->wait_for_log(qr/(?:could not write "[^"]+[.]open".*prune-trail.*){2}/s);
 	is($s->source_sql("SELECT confirmed_flush_lsn <= '$inside' FROM pg_replication_slots"),
 		't', 'what is not written is not confirmed');
 	apply($s);
@@ -216,6 +216,23 @@ subtest 'a pump that is late, partial and out of order' => sub {
 	rename "$trail/delivery", "$trail/$holding[3]";
 	$s->wait_for_target($ROWS, '01234');
 	is($apply->stop, 0, 'apply has waited for each');
+	$s->finish;
+};
+
+subtest 'a last segment that does not arrive' => sub {
+	my $s = $pair->scenario('last');
+	my $from = trail_of($origin);
+	my $trail = clone_trail($from);
+	my $end = (grep { $_->{op} eq 'commit' } printed($from))[-1]{lsn};
+	unlink "$trail/$holding[4]";
+	like(apply($s, '--trail', $trail)->{stderr}, qr/where the segments in "\Q$trail\E" end/);
+	is($s->target_sql($ROWS), '0123', '--until end applies what is there');
+
+	my $apply = $s->start('apply', '--trail', $trail, '--until', $end);
+	$apply->wait_for_log(qr/waiting until the trail reaches $end/);
+	copy("$from/$holding[4]", $trail);
+	is($apply->wait_for_exit, 0);
+	is($s->target_sql($ROWS), '01234', '--until LSN waits for the rest');
 	$s->finish;
 };
 

@@ -83,10 +83,19 @@ sub rclone
 # Like any pump, this one tries again in its next round.
 sub pump
 {
-	my ($from, $to) = @_;
-	my $result = rclone('copy', '--transfers=1', '--immutable', '--include', '*.trail', $from, $to);
+	my ($verb, $from, $to) = @_;
+	my $result = rclone($verb, '--transfers=1', '--immutable', '--include', '*.trail', $from, $to);
 	note("rclone failed: $result->{stderr}") if $result->{exit} != 0;
 	return;
+}
+
+sub prune
+{
+	my ($lowest) = $s->target_sql(
+		sprintf q{SELECT least(position, '%s') FROM walferry_state.replications},
+		$reports->target_sql('SELECT position FROM walferry_state.replications'));
+	return like(walferry('prune-trail', '--trail', trail_of($s), '--before', $lowest)->{stdout},
+		qr/\Aremoved [1-9]/, 'the segments that both targets have are pruned');
 }
 
 $s->source_sql(<<'SQL');
@@ -118,6 +127,8 @@ wait_until(
 
 for my $round (1 .. 2)
 {
+	my $verb = $round == 1 ? 'copy' : 'sync';
+	prune() if $round == 2;
 	$s->source_sql(<<~"SQL");
 		UPDATE accounts SET balance = balance + 1, card = md5(card) WHERE id % 3 = $round;
 		DELETE FROM accounts WHERE id % 100 = $round;
@@ -127,8 +138,8 @@ for my $round (1 .. 2)
 	wait_until(
 		'both targets',
 		sub {
-			pump(trail_of($s), 'store:trails/shop');
-			pump('store:trails/shop', "$folder/$_") for qw(everything reports);
+			pump($verb, trail_of($s), 'store:trails/shop');
+			pump($verb, 'store:trails/shop', "$folder/$_") for qw(everything reports);
 			return 2 == grep {
 				(eval { $_->target_sql($arrived) } // q{}) eq 't'
 			} $s, $reports;
@@ -138,6 +149,9 @@ for my $round (1 .. 2)
 		$s->source_sql('SELECT id, balance FROM accounts ORDER BY id'),
 		'and so is the mapped one');
 }
+my $first = '000000000001.trail';
+like(rclone('lsf', 'store:trails/shop')->{stdout}, qr/\A(?!$first)\d+[.]trail$/m, 'sync prunes the store');
+ok(!-e "$folder/$_/$first", "and the folder of $_") for qw(everything reports);
 is($reports->target_sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'"),
 	'balances', 'which has nothing else');
 is($s->source_sql('SELECT count(*) FROM pg_replication_slots'), 1, 'one slot feeds both');

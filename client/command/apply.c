@@ -10,10 +10,12 @@
 #include "command/follow.h"
 #include "command/preflight.h"
 #include "command/retry.h"
+#include "command/trail_options.h"
 #include "command/verbs.h"
 #include "schema/ddl.h"
-#include "trail/reader.h"
+#include "stream/slot.h"
 #include "trail/intake.h"
+#include "trail/reader.h"
 #include "trail/sequence_block.h"
 #include "trail/stored_copy.h"
 
@@ -122,10 +124,34 @@ find_first_copy(TrailApply *self, StoredCopy *copy, Error *error)
 		error_set(error, "trail \"%s\" has no whole copy to start from", self->trail.folder);
 		error_hint(error,
 				   "Let capture and the pump finish it. If it was pruned, \"walferry capture "
-				   "'*.*'\" adds another, for targets that have not begun.");
+				   "'*.*'\" adds another, which the trail's other targets then load too.");
 		if (!wait_for(self, &announced, error))
 			return false;
 	}
+}
+
+/* With --existing-rows truncate, that mistake would empty the source. */
+static bool
+refuse_source(const TrailApply *self, const Roster *roster, Error *error)
+{
+	/* This first, since the rest may need a privilege that a target does not grant. */
+	PGresult *result = conn_select(self->target, error,
+								   "SELECT FROM pg_replication_slots"
+								   " WHERE slot_name = $1 AND database = current_database()",
+								   roster->name);
+	bool has_slot = PQntuples(result) > 0;
+	SlotInfo slot;
+
+	if (!conn_discard(result) ||
+		(has_slot && !slot_inspect(self->target, roster->name, &slot, error)))
+		return false;
+	if (!has_slot || strcmp(slot.system, roster->system) != 0)
+		return true;
+	error_set(error, "the target is the database that trail \"%s\" is captured from",
+			  self->trail.folder);
+	error_detail(error, "It has the source's system identifier, and the slot \"%s\".",
+				 roster->name);
+	return error_hint(error, "Point --target at another database.");
 }
 
 /* Until the copy has changed something of the user's, a failure leaves nothing behind. */
@@ -148,7 +174,7 @@ load_first_copy(TrailApply *self, Error *error)
 	const Options *options = self->options;
 	StoredCopy copy = {0};
 	bool ok = preflight_run(NULL, self->target, options, &self->replication, error) &&
-			  find_first_copy(self, &copy, error);
+			  find_first_copy(self, &copy, error) && refuse_source(self, &copy.roster, error);
 
 	if (ok && !self->replication.exists)
 		ok = state_register(self->target, options->name, copy.roster.system, DECODER_UNSET, error);
@@ -233,7 +259,11 @@ follow_trail(TrailApply *self, Error *error)
 	bool reached = self->replication.position >= until;
 	int waiting;
 
-	log_info("applying from %s", lsn_format(self->replication.position).text);
+	if (options->until == UNTIL_LSN && !reached)
+		log_info("applying from %s, and waiting until the trail reaches %s",
+				 lsn_format(self->replication.position).text, lsn_format(until).text);
+	else
+		log_info("applying from %s", lsn_format(self->replication.position).text);
 	for (;;)
 	{
 		uint64 copy_ahead;
@@ -242,7 +272,7 @@ follow_trail(TrailApply *self, Error *error)
 			return false;
 		if (self->ended || (reached && waiting == 0))
 			break;
-		if (waiting > 0 && self->trail.follow)
+		if (waiting > 0 && self->trail.follow && !trail_has_later_copy(&self->trail, self->copied))
 			log_report(LEVEL_WARNING, error);
 
 		if (!apply_changes(self, reached ? LSN_MAX : until, &copy_ahead, &reached, error) ||
@@ -251,7 +281,12 @@ follow_trail(TrailApply *self, Error *error)
 	}
 	if (waiting > 0 || !set_sequences(self, error))
 		return false;
-	log_info("applied up to %s", lsn_format(self->replication.position).text);
+	/* Nothing tells the end of a trail from a last segment that has not been delivered. */
+	if (options->until == UNTIL_END)
+		log_info("applied up to %s, where the segments in \"%s\" end",
+				 lsn_format(self->replication.position).text, self->trail.folder);
+	else
+		log_info("applied up to %s", lsn_format(self->replication.position).text);
 	return true;
 }
 
@@ -300,5 +335,5 @@ command_apply(const Options *options, Error *error)
 
 	/* A config that is shared with "capture" names one. */
 	own.source = NULL;
-	return retry_run(&own, attempt_apply, NULL, error);
+	return trail_options_check(options, error) && retry_run(&own, attempt_apply, NULL, error);
 }

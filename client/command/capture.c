@@ -16,6 +16,7 @@
 #include "command/preflight.h"
 #include "command/retry.h"
 #include "command/selection.h"
+#include "command/trail_options.h"
 #include "command/verbs.h"
 #include "schema/ddl.h"
 #include "stream/publication.h"
@@ -212,7 +213,7 @@ copy_again(Recorder *recorder, const Options *options, Error *error)
 static bool
 holds_rows(const ListedTable *table)
 {
-	return table->included && !table->partitioned && !table->unlogged;
+	return table->included && !table->partitioned;
 }
 
 /* Brings the roster in line with the config and the TABLE arguments. */
@@ -270,8 +271,9 @@ resume_trail(Recorder *recorder, const Options *options, Capture *capture, Error
 		return error->retry
 				   ? false
 				   : error_hint(error,
-								"If the end of trail \"%s\" was lost, restore it. Otherwise "
-								"run \"walferry drop\", and capture into an empty folder.",
+								"Check that --source is the trail's database. If the end of trail "
+								"\"%s\" was lost, restore it. Otherwise run \"walferry drop\", and "
+								"capture into an empty folder.",
 								options->trail);
 	capture->writing = true;
 	strlcpy(replication.source_system, recorder->roster.system, sizeof(replication.source_system));
@@ -284,6 +286,7 @@ static bool
 record_all(Recorder *recorder, const Options *options, Capture *capture, Error *error)
 {
 	bool ok = load_roster(recorder, options, error) &&
+			  recorder_warn_large_objects(recorder, error) &&
 			  (appender_position(recorder->appender) == LSN_NONE
 				   ? start_trail(recorder, options, capture, error)
 				   : resume_trail(recorder, options, capture, error)) &&
@@ -359,6 +362,8 @@ command_capture(const Options *options, Error *error)
 	int lock;
 	bool ok;
 
+	if (!trail_options_check(options, error))
+		return false;
 	/* A config that is shared with "apply" names one. */
 	own.target = NULL;
 	/* A limit on the size of files is a full disk, not a reason to die. */

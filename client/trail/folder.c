@@ -23,8 +23,9 @@ folder_error(Error *error, const char *action, const char *path)
 	if (reason != ENOSPC && reason != EDQUOT && reason != EFBIG)
 		return false;
 	error->retry = true;
-	return error_hint(error, "Make room, for example with \"walferry prune-trail\". Meanwhile the "
-							 "source keeps its WAL.");
+	/* Not as a hint, which a retry replaces. */
+	return error_detail(error, "The source keeps its WAL until there is room, which \"walferry "
+							   "prune-trail\" can make.");
 }
 
 char *

@@ -240,8 +240,6 @@ trail_print(const Trail *trail, uint64 segment, FILE *out, Error *error)
 		else
 			ok = status == SCAN_END;
 	}
-	if (ok && (fflush(out) != 0 || ferror(out)))
-		ok = error_set(error, "could not write the output: %m");
 
 	change_printer_end(&self.changes);
 	if (self.copied != NULL)

@@ -6,7 +6,10 @@
 
 #include "trail/scan.h"
 
-/* From this segment to the end. It checks every checksum on the way. */
+/*
+ * From this segment to the end, checking every checksum on the way. It stops early if "out" cannot
+ * be written, which is for the caller to report.
+ */
 extern bool trail_print(const Trail *trail, uint64 segment, FILE *out, Error *error);
 
 #endif

@@ -3,6 +3,7 @@
  */
 #include "postgres_fe.h"
 
+#include "base/log.h"
 #include "trail/recorder.h"
 #include "trail/sequence_block.h"
 
@@ -35,7 +36,28 @@ record_sequences(Recorder *recorder, Error *error)
 }
 
 bool
+recorder_warn_large_objects(Recorder *recorder, Error *error)
+{
+	PGresult *result;
+
+	if (recorder->warned_large_objects)
+		return true;
+	result = conn_select(recorder->source, error, "SELECT FROM pg_largeobject_metadata LIMIT 1");
+	if (PQntuples(result) > 0)
+	{
+		recorder->warned_large_objects = true;
+		error_set(error, "the source has large objects, which a trail does not carry");
+		error_detail(error, "Targets get the columns that refer to them, but not the objects.");
+		error_hint(error, "Once writes have stopped, move them with: "
+						  "pg_dump --data-only --blobs --exclude-schema='*'");
+		log_report(LEVEL_WARNING, error);
+	}
+	return conn_discard(result);
+}
+
+bool
 record_seal(Recorder *recorder, Error *error)
 {
-	return record_sequences(recorder, error) && appender_seal(recorder->appender, error);
+	return record_sequences(recorder, error) && appender_seal(recorder->appender, error) &&
+		   recorder_warn_large_objects(recorder, error);
 }

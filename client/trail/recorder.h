@@ -19,12 +19,15 @@ typedef struct Recorder
 	const Mapping *mapping;
 	int64 segment_size;
 	int64 segment_age; /* microseconds */
+	bool warned_large_objects;
 } Recorder;
 
 /* Appends the roster if it differs from the last one. */
 extern bool record_roster(Recorder *recorder, Error *error);
 /* Appends the sequences' values as they are now. At a boundary. */
 extern bool record_sequences(Recorder *recorder, Error *error);
+/* Warns once if the source has large objects, which no trail carries. Each seal looks again. */
+extern bool recorder_warn_large_objects(Recorder *recorder, Error *error);
 /* Appends the sequences, and seals the segment. */
 extern bool record_seal(Recorder *recorder, Error *error);
 

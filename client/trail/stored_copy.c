@@ -111,7 +111,7 @@ holds_everything(const Manifest *manifest)
 	{
 		const ManifestTable *table = &manifest->tables[i];
 
-		if (table->included && !table->partitioned && !table->unlogged && !table->offered)
+		if (table->included && !table->partitioned && !table->offered)
 			return false;
 	}
 	return true;

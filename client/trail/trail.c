@@ -62,3 +62,26 @@ trail_locate(const Trail *trail, Lsn position, uint64 *number, Error *error)
 	pg_free(list.numbers);
 	return ok && start <= position;
 }
+
+bool
+trail_has_later_copy(const Trail *trail, Lsn copied)
+{
+	SegmentList list;
+	Segment segment = {0};
+	Error ignored; /* the reader meets the same fault */
+	bool found = false;
+
+	(void) folder_list(trail->folder, &list, &ignored);
+	for (int i = list.count - 1; i >= 0 && !found; i--)
+	{
+		if (segment_open(&segment, trail->folder, list.numbers[i], &trail->id, &ignored) !=
+			SEGMENT_OK)
+			continue;
+		found = segment.header.copy > copied;
+		if (segment.header.start < copied)
+			break;
+	}
+	segment_close(&segment);
+	pg_free(list.numbers);
+	return found;
+}
