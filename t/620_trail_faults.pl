@@ -131,6 +131,64 @@ subtest 'a torn tail' => sub {
 	$s->finish;
 };
 
+subtest 'sequences after a signal or a lost source' => sub {
+	my $s = $pair->scenario('sequences');
+	my $trail = trail_of($s);
+	my $behind = qr/sequences may be behind/;
+	my $capture_row = sub {
+		my $capture = $s->start('capture', '--trail', $trail);
+		$capture->wait_for_log(qr/capturing from/);
+		$s->source_sql('INSERT INTO t DEFAULT VALUES');
+		wait_for_capture($s);
+		return $capture;
+	};
+	$s->source_sql('CREATE TABLE t (id serial PRIMARY KEY)');
+	is($capture_row->()->stop, 0);
+	unlike(apply($s)->{stderr}, $behind);
+	$s->is_equal('capture reads them when a signal stops it', sequences => 1);
+
+	my $capture = $capture_row->();
+	$pair->source->stop('immediate');
+	$capture->wait_for_log(qr/Trying again/);
+	is($capture->stop, 0);
+	$pair->source->start;
+	like(apply($s)->{stderr}, $behind, 'apply warns if they are older than the rows');
+
+	$s->target_sql("SELECT setval('t_id_seq', 1, false)");
+	walferry('prune-trail', '--trail', $trail, '--before', 'FF/0');
+	apply($s);
+	is($s->target_sql('SELECT is_called FROM t_id_seq'), 't', 'prune-trail keeps the last values');
+	unlink +(segments($trail))[0];
+	like(apply($s)->{stderr}, qr/$behind.*are gone/s, 'apply warns if there are none');
+
+	capture($s);
+	unlike(apply($s)->{stderr}, $behind);
+	$s->is_equal('the hint mends it', sequences => 1);
+	$s->finish;
+};
+
+subtest 'a copy that is gone, at exactly the position' => sub {
+	my $s = $pair->scenario('gone');
+	$s->source_sql('CREATE TABLE t AS SELECT 1 AS n');
+	capture($s);
+	apply($s);
+	$s->target_sql('DELETE FROM t');
+	capture($s, 'public.t');
+	my @lines = printed(trail_of($s));
+	my $last_copy = (grep { $lines[$_]{op} eq 'copy' } 0 .. $#lines)[-1];
+	my $number = (grep { $_->{op} eq 'segment' } @lines[ 0 .. $last_copy ])[-1]{number};
+
+	my ($before, $after) = map { clone_trail(trail_of($s)) } 1 .. 2;
+	unlink grep { basename($_, '.trail') >= $number } segments($before);
+	unlink grep { basename($_, '.trail') <= $number } segments($after);
+	apply($s, '--trail', $before);
+	$s->walferry_exits([ 'apply', '--trail', $after, '--until', 'end' ],
+		1, qr/may hold a copy, are gone/, 'apply does not pass over it');
+	apply($s);
+	$s->is_equal('and loads it once it is back');
+	$s->finish;
+};
+
 # One trail for the rest: a copy, then a segment for each of four rows.
 my $origin = $pair->scenario('origin');
 $origin->source_sql("CREATE TABLE t (n int); INSERT INTO t VALUES (0)");

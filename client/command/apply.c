@@ -243,9 +243,21 @@ static bool
 set_sequences(const TrailApply *self, Error *error)
 {
 	Sequences sequences;
-	bool ok = sequence_block_find(&self->trail, self->replication.position, &sequences, error) &&
-			  sequences_write(self->target, &self->options->mapping, &sequences, error);
+	SequencesAge age;
+	bool ok =
+		sequence_block_find(&self->trail, self->replication.position, &sequences, &age, error) &&
+		sequences_write(self->target, &self->options->mapping, &sequences, error);
 
+	if (ok && (age == SEQUENCES_MISSING || (age == SEQUENCES_BEHIND && sequences.count > 0)))
+	{
+		error_set(error, "the target's sequences may be behind its rows");
+		error_detail(error, age == SEQUENCES_MISSING
+								? "The segments that hold their values are gone."
+								: "Capture has not read them since the last changes.");
+		error_hint(error, "Before the target takes writes, run \"walferry capture --until now\" "
+						  "and apply again. If the source is lost, raise them with setval().");
+		log_report(LEVEL_WARNING, error);
+	}
 	sequences_free(&sequences);
 	return ok;
 }

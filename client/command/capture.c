@@ -309,9 +309,29 @@ record_all(Recorder *recorder, const Options *options, Capture *capture, Error *
 	return true;
 }
 
+/* After a signal. The attempt's connection no longer works, and its appender may be mid-block. */
+static void
+record_last_sequences(const Options *options)
+{
+	Error error = {0};
+	Recorder recorder = {.mapping = &options->mapping,
+						 .appender = appender_open(options->trail, PG_INT64_MAX, &error)};
+
+	if (recorder.appender != NULL && appender_position(recorder.appender) != LSN_NONE &&
+		appender_age(recorder.appender) >= 0)
+	{
+		recorder.source = conn_open(options->source, CONN_SOURCE | CONN_CLEANUP, &error);
+		if (recorder.source == NULL || !record_sequences(&recorder, &error))
+			log_warning("the trail ends without the last values of sequences: %s", error.message);
+	}
+	appender_free(recorder.appender);
+	conn_close(recorder.source);
+}
+
 static bool
 attempt_capture(const Options *options, void *context, bool *established, Error *error)
 {
+	Capture *capture = context;
 	Recorder recorder = {.mapping = &options->mapping,
 						 .segment_size = options->segment_size,
 						 .segment_age = MICROS_PER_SECOND * options->segment_age};
@@ -322,7 +342,7 @@ attempt_capture(const Options *options, void *context, bool *established, Error 
 		return false;
 	*established = true;
 	recorder.appender = appender_open(options->trail, recorder.segment_size, error);
-	ok = recorder.appender != NULL && record_all(&recorder, options, context, error);
+	ok = recorder.appender != NULL && record_all(&recorder, options, capture, error);
 	if (!ok && extract_outdated(error))
 		error->retry = true;
 	/* The reader suggests "skip", which is for targets. */
@@ -334,6 +354,8 @@ attempt_capture(const Options *options, void *context, bool *established, Error 
 	roster_free(&recorder.roster);
 	appender_free(recorder.appender);
 	conn_close(recorder.source);
+	if (!ok && interrupt_requested() && capture->writing)
+		record_last_sequences(options);
 	return ok;
 }
 

@@ -7,11 +7,12 @@
 
 #include "command/verbs.h"
 #include "trail/folder.h"
-#include "trail/trail.h"
+#include "trail/sequence_block.h"
 
 /*
  * How many of the oldest segments can go: those before the last sealed one that starts before the
- * LSN, where a reader at that LSN starts. That also leaves capture the roster.
+ * LSN, where a reader at that LSN starts. That also leaves capture the roster, and a target
+ * the values of sequences.
  */
 static bool
 count_prunable(const Trail *trail, const SegmentList *list, Lsn before, int *count, Error *error)
@@ -26,8 +27,9 @@ count_prunable(const Trail *trail, const SegmentList *list, Lsn before, int *cou
 		status = segment_open(&segment, trail->folder, list->numbers[i], &trail->id, error);
 		if (status != SEGMENT_OK || !segment.sealed || segment.header.start >= before)
 			break;
-		/* A copy is of use only whole. */
-		if (segment.header.copy == LSN_NONE || segment.header.copy != copy)
+		/* A copy is of use only whole. A segment lacks sequences if capture lost the source. */
+		if (segment.header.copy == LSN_NONE ? sequence_block_present(&segment)
+											: segment.header.copy != copy)
 			*count = i;
 		copy = segment.header.copy;
 	}

@@ -97,7 +97,7 @@ trail_reader_open(const Trail *trail, Lsn start, Lsn copied, Error *error)
 	TrailReader *self;
 	uint64 number;
 
-	if (!trail_locate(trail, start, &number, error))
+	if (!trail_locate(trail, start, copied < start, &number, error))
 		return NULL;
 	self = pg_malloc(sizeof(TrailReader));
 	*self = (TrailReader){.reader = {.read = trail_read, .free = trail_free}, .copied = copied};

@@ -75,50 +75,85 @@ sequence_block_decode(const char *data, size_t length, Sequences *sequences)
 	return !in.overrun;
 }
 
-/* Leaves the contents of the segment's last such block in "block", or nothing. */
+typedef struct Survey
+{
+	Place last;	 /* the segment's last block of sequences; zeroed if it has none */
+	Lsn changed; /* where the first changes after that start; LSN_MAX if none follow */
+} Survey;
+
 static bool
-find_in_segment(Segment *segment, StringInfo block, Error *error)
+survey_segment(Segment *segment, Survey *survey, Error *error)
 {
 	Place at = segment->first;
-	Place found = {0};
+	Frame frame = {.position = segment->header.start};
 	SegmentStatus status;
-	Frame frame;
 
+	*survey = (Survey){.changed = LSN_MAX};
 	do
 	{
 		Place start = at;
+		Lsn position = frame.position;
 
 		status = segment_block(segment, &at, &frame, NULL, error);
 		if (status == SEGMENT_OK && frame.kind == BLOCK_SEQUENCES)
-			found = start;
+			*survey = (Survey){start, LSN_MAX};
+		if (status == SEGMENT_OK && frame.kind == BLOCK_CHANGES && frame.size > 0)
+			survey->changed = Min(survey->changed, position);
 	} while (status == SEGMENT_OK && frame.kind != BLOCK_SEAL);
-
-	if (status != SEGMENT_FAILED && found.offset != 0)
-		status = segment_block(segment, &found, &frame, block, error);
 	return status != SEGMENT_FAILED;
 }
 
 bool
-sequence_block_find(const Trail *trail, Lsn position, Sequences *sequences, Error *error)
+sequence_block_present(Segment *segment)
+{
+	Survey survey;
+	Error ignored;
+
+	return survey_segment(segment, &survey, &ignored) && survey.last.offset != 0;
+}
+
+static bool
+load_block(Segment *segment, Place at, Sequences *sequences, Error *error)
+{
+	int64 offset = at.offset;
+	StringInfoData block;
+	Frame frame;
+	SegmentStatus status;
+	bool ok;
+
+	initStringInfo(&block);
+	status = segment_block(segment, &at, &frame, &block, error);
+	ok = status == SEGMENT_OK && sequence_block_decode(block.data, block.len, sequences);
+	if (!ok && status != SEGMENT_FAILED)
+		segment_damaged(segment, offset, "the values of sequences are invalid", error);
+	pfree(block.data);
+	return ok;
+}
+
+bool
+sequence_block_find(const Trail *trail, Lsn position, Sequences *sequences, SequencesAge *age,
+					Error *error)
 {
 	Segment segment = {0};
-	StringInfoData block;
+	Survey survey = {0};
+	Lsn changed = LSN_MAX;
 	uint64 number = 0;
-	bool ok = trail_locate(trail, position + 1, &number, error);
+	bool ok = trail_locate(trail, position + 1, false, &number, error);
 
 	*sequences = (Sequences){0};
-	initStringInfo(&block);
-	for (; ok && block.len == 0 && number > 0; number--)
+	for (; ok && survey.last.offset == 0 && number > 0; number--)
 	{
 		SegmentStatus status = segment_open(&segment, trail->folder, number, &trail->id, error);
 
 		if (status == SEGMENT_SHORT)
 			break;
-		ok = status == SEGMENT_OK && find_in_segment(&segment, &block, error);
+		ok = status == SEGMENT_OK && survey_segment(&segment, &survey, error);
+		changed = Min(changed, survey.changed);
 	}
-	if (ok && block.len > 0 && !sequence_block_decode(block.data, block.len, sequences))
-		ok = segment_damaged(&segment, 0, "the values of sequences are invalid", error);
+	*age = survey.last.offset == 0 ? SEQUENCES_MISSING
+		   : changed < position	   ? SEQUENCES_BEHIND
+								   : SEQUENCES_CURRENT;
+	ok = ok && (*age == SEQUENCES_MISSING || load_block(&segment, survey.last, sequences, error));
 	segment_close(&segment);
-	pfree(block.data);
 	return ok;
 }

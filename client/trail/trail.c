@@ -29,13 +29,14 @@ trail_identify(Trail *trail, uint64 *oldest, Error *error)
 }
 
 bool
-trail_locate(const Trail *trail, Lsn position, uint64 *number, Error *error)
+trail_locate(const Trail *trail, Lsn position, bool copy_too, uint64 *number, Error *error)
 {
 	SegmentList list;
 	Segment segment = {0};
 	SegmentStatus status = SEGMENT_SHORT;
 	Lsn start = LSN_MAX;
 	bool ok = folder_list(trail->folder, &list, error);
+	bool found;
 
 	/*
 	 * Not one that starts at the position, if there is an earlier one: a copy at that position may
@@ -49,18 +50,22 @@ trail_locate(const Trail *trail, Lsn position, uint64 *number, Error *error)
 		start = segment.header.start;
 		*number = list.numbers[i];
 	}
-	if (ok && start > position && status != SEGMENT_FAILED)
+	found = start < position || (start == position && !copy_too);
+	if (ok && !found && status != SEGMENT_FAILED)
 	{
 		error_set(error, "trail \"%s\" lacks the changes after %s", trail->folder,
 				  lsn_format(position).text);
-		if (start != LSN_MAX)
+		if (start == position)
+			error_detail(error, "The segments before number %llu, which may hold a copy, are gone.",
+						 (unsigned long long) *number);
+		else if (start != LSN_MAX)
 			error_detail(error, "Its oldest segment, number %llu, starts at %s.",
 						 (unsigned long long) *number, lsn_format(start).text);
 		error_hint(error, "Restore the segments that were pruned, or start from a new trail.");
 	}
 	segment_close(&segment);
 	pg_free(list.numbers);
-	return ok && start <= position;
+	return ok && found;
 }
 
 bool

@@ -16,8 +16,12 @@ typedef struct Trail
 
 /* The identity in the folder's oldest segment; SEGMENT_SHORT, with an error, if it has none. */
 extern SegmentStatus trail_identify(Trail *trail, uint64 *oldest, Error *error);
-/* The segment to start at for all that follows this position. Fails if that has been pruned. */
-extern bool trail_locate(const Trail *trail, Lsn position, uint64 *number, Error *error);
+/*
+ * The segment to start at for all that follows this position, and with "copy_too" for a copy that
+ * may lie exactly there. Fails if that has been pruned.
+ */
+extern bool trail_locate(const Trail *trail, Lsn position, bool copy_too, uint64 *number,
+						 Error *error);
 /* Whether a copy after the one at this LSN has at least begun to arrive. */
 extern bool trail_has_later_copy(const Trail *trail, Lsn copied);
 

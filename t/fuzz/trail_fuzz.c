@@ -61,6 +61,7 @@ read_segment(const char *bytes, size_t length)
 	Trail trail = {.folder = folder};
 	FILE *file;
 	Sequences sequences;
+	SequencesAge age;
 	StoredCopy copy;
 	uint64 oldest;
 
@@ -72,7 +73,7 @@ read_segment(const char *bytes, size_t length)
 		return;
 	read_changes(&trail, &error);
 	trail_print(&trail, oldest, sink, &error);
-	sequence_block_find(&trail, LSN_NONE, &sequences, &error);
+	sequence_block_find(&trail, LSN_NONE, &sequences, &age, &error);
 	sequences_free(&sequences);
 	stored_copy_find(&trail, LSN_NONE, &copy, &error);
 	stored_copy_free(&copy);
