@@ -130,12 +130,34 @@ subtest 'once the target has taken over' => sub {
 	is($s->target_sql(q{SELECT nextval('unused'), nextval('late')}), '2|41', 'sequences only go forward');
 	$s->walferry_exits([ 'cutover', '--fence' ], 3, qr/earlier cutover is still up.*would undo it/s, 'a repeat does not advise a repair');
 	$s->walferry_exits($_, 1, qr/the target has taken over/) for [ 'verify', '--repair' ], [ 'resync', 't' ];
+	$s->walferry_exits([ 'cutover', '--fence', '--reverse', '--no-verify' ], 3, qr/despite --no-verify/, 'no way back starts without those rows');
 	is($s->target_sql($written), '1|t|2|-2', q{none of these has undone the application's writes});
 
 	$s->walferry_ok([ 'cutover', '--unfence' ]);
 	$s->walferry_exits([ 'cutover', '--fence' ], 3, qr/The fence is still up/, 'a later fence is not the same');
 	$s->walferry_ok([ 'verify', '--repair' ], 'so a cutover that was called off can be repaired');
 	is($s->target_sql($written), '0|f|2|-2', 'and is made afresh, but for the sequences');
+	$s->finish;
+};
+
+subtest 'what the running client does not know of' => sub {
+	my $s = $pair->scenario('unknown');
+	my ($narrow, $same, $wide) = map { $s->config("{ddl: stop, include: [$_]}") } 'a', 'a, b, new*', '"*"';
+	my @cutover = ('cutover', '--fence', '--no-verify', '--config');
+	$s->source_sql(join q{;}, map { "CREATE TABLE $_ (id int PRIMARY KEY, n int); INSERT INTO $_ VALUES (1)" } qw(a b c));
+	$s->sync('--config', $same);
+	my $run = $s->start('run', '--config', $same);
+	$run->wait_for_log(qr/streaming changes/);
+
+	$s->walferry_exits([ @cutover, $wide ], 1, qr/public\.c is not part of the running replication.*fence is not up/s);
+	$s->walferry_exits([ @cutover, $narrow ], 1, qr/leaves out table public\.b.*fence is not up/s);
+	$s->source_sql('CREATE TABLE new_and_empty (id int PRIMARY KEY)');
+	$s->walferry_exits([ @cutover, $same ], 1, qr/new_and_empty is not part of/);
+	$run->stop;
+	unlike($s->walferry_ok([ @cutover, $same ])->{stderr}, qr/schema differs/, 'on its own it copies the new table');
+
+	$s->source_sql('CREATE UNIQUE INDEX ON a (n)');
+	$s->walferry_exits([ @cutover, $same ], 0, qr/schema differs.*the 1 statement/s, 'a missing index is a warning');
 	$s->finish;
 };
 

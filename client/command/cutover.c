@@ -6,7 +6,9 @@
 
 #include "base/clock.h"
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "command/barrier.h"
+#include "command/coverage.h"
 #include "command/fence.h"
 #include "command/follow.h"
 #include "command/preflight.h"
@@ -17,6 +19,7 @@
 #include "copy/restore.h"
 #include "cutover/large_objects.h"
 #include "cutover/matviews.h"
+#include "schema/compare.h"
 
 #define POLL_MS 100
 
@@ -40,8 +43,7 @@ drain(const Cutover *cutover, Lsn *lsn, Error *error)
 
 	do
 	{
-		ok = source_now(cutover->source, lsn, error) &&
-			 follow_drain(cutover->options, *lsn, error) &&
+		ok = coverage_drain(cutover->source, cutover->target, cutover->options, NULL, lsn, error) &&
 			 restore_remainder(cutover->target, cutover->options->name, &remainder, error);
 	} while (ok && remainder.pending && (ok = interrupt_sleep(POLL_MS, error)));
 	return ok;
@@ -56,6 +58,44 @@ copy_large_objects(Cutover *cutover, Error *error)
 		   large_objects_copy(cutover->source, cutover->target, cutover->options->name,
 							  existing == EXISTING_MERGE || existing == EXISTING_TRUNCATE,
 							  &cutover->large_objects, error);
+}
+
+/*
+ * Comparing rows finds no missing index, constraint or trigger. It is only a warning, since a
+ * target may differ on purpose.
+ */
+static bool
+warn_of_schema(const Cutover *cutover, Error *error)
+{
+	Arena arena = {0};
+	Script script = {.arena = &arena};
+	Error warning;
+	int count = 0;
+	bool ok;
+
+	if (cutover->replication.follows_ddl && cutover->options->ddl != DDL_STOP)
+		return true;
+	ok = compare_schemas(cutover->source, cutover->target, &cutover->options->mapping, &script,
+						 error);
+	for (const DdlStatement *statement = script.first; ok && statement != NULL;
+		 statement = statement->next)
+		count += statement->kind != STATEMENT_NOTE && statement->kind != STATEMENT_SURPLUS;
+	arena_free(&arena);
+	if (count > 0)
+	{
+		error_set(&warning,
+				  "DDL is not replicated, and the target's schema differs from the source's");
+		error_hint(&warning, "\"walferry schema-diff\" prints the %d statement%s that it lacks.",
+				   count, count == 1 ? "" : "s");
+		log_report(LEVEL_WARNING, &warning);
+	}
+	else if (!ok && error_is_refusal(error))
+	{
+		error_wrap(error, "could not compare the schemas");
+		log_report(LEVEL_WARNING, error);
+		return true;
+	}
+	return ok;
 }
 
 static bool
@@ -83,11 +123,12 @@ prepare(Cutover *cutover, Error *error)
 	if (options->reverse && !reverse_check(cutover->source, cutover->target, options,
 										   cutover->replication.decoder, error))
 		return false;
-	if (!options->fence)
-		return true;
-	return drain(cutover, &lsn, error) && copy_large_objects(cutover, error) &&
-		   fence_prepare(cutover->source, options->name, &options->mapping, error) &&
-		   drain(cutover, &lsn, error);
+	if (!drain(cutover, &lsn, error) || !warn_of_schema(cutover, error))
+		return false;
+	return !options->fence ||
+		   (copy_large_objects(cutover, error) &&
+			fence_prepare(cutover->source, options->name, &options->mapping, error) &&
+			drain(cutover, &lsn, error));
 }
 
 static bool
@@ -136,11 +177,14 @@ catch_up(Cutover *cutover, Error *error)
 }
 
 static bool
-verify(const Options *options, Error *error)
+verify(const Cutover *cutover, Error *error)
 {
-	Options plain = *options;
+	Options plain = *cutover->options;
 
-	if (options->no_verify)
+	/* The way back begins now, and would never get what the application has already written. */
+	if (plain.no_verify && plain.reverse && cutover->repeated)
+		log_info("verifying despite --no-verify, since the target may have taken writes");
+	else if (plain.no_verify)
 	{
 		printf("rows: not verified\n");
 		return true;
@@ -199,14 +243,15 @@ cut_over(Cutover *cutover, Error *error)
 		!follow_require(cutover->target, options->name, &cutover->replication, error))
 		return false;
 	if (cutover->replication.reversed[0] != '\0' && options->reverse)
-		return reverse_finish(cutover->source, options, error);
+		return reverse_finish(cutover->source, options, error) && open_target(cutover, error) &&
+			   report(cutover, error);
 	return prepare(cutover, error) &&
 		   (!options->fence ||
 			fence_raise(cutover->source, options->name, &options->mapping, error)) &&
-		   catch_up(cutover, error) && verify(options, error) && record_durably(cutover, error) &&
+		   catch_up(cutover, error) && verify(cutover, error) &&
 		   (!options->reverse || reverse_prepare(cutover->source, cutover->target, options,
 												 cutover->replication.decoder, error)) &&
-		   open_target(cutover, error) && report(cutover, error);
+		   record_durably(cutover, error) && open_target(cutover, error) && report(cutover, error);
 }
 
 /* On a connection of its own, since the failure may have been a signal or a lost connection. */

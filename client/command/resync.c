@@ -12,7 +12,6 @@
 #include "command/takeover.h"
 #include "command/verbs.h"
 #include "state/tables.h"
-#include "stream/slot.h"
 
 /* A target is emptied as a whole, so all tables that share it are copied. */
 static const char mark_stale[] =
@@ -32,33 +31,8 @@ mark(Conn *target, const char *name, const char *oids, Error *error)
 	return false;
 }
 
-/* A table that a running client does not know of is not copied by marking it. */
-static bool
-check_tracked(Conn *target, const Options *options, const Listing *listing, ResyncFilter filter,
-			  Error *error)
-{
-	TrackedTables tracked = {0};
-	bool ok = tracked_load(target, options->name, &tracked, error);
-
-	for (const ListedTable *table = listing->tables; ok && table < listing->tables + listing->count;
-		 table++)
-	{
-		const TrackedTable *found = tracked_find(&tracked, table->oid);
-
-		if (table->included && !table->partitioned && filter(options, table) &&
-			(found == NULL || found->status == TABLE_IGNORED))
-		{
-			error_set(error, "table %s.%s is not part of the running replication",
-					  table->table.schema, table->table.name);
-			ok = error_hint(error, "Restart \"walferry run\" with a config that includes it.");
-		}
-	}
-	tracked_free(&tracked);
-	return ok;
-}
-
 bool
-resync_tables(Conn *source, Conn *target, const Options *options, ResyncFilter filter, int *count,
+resync_tables(Conn *source, Conn *target, const Options *options, TableFilter filter, int *count,
 			  Error *error)
 {
 	Listing listing = {0};
@@ -81,8 +55,7 @@ resync_tables(Conn *source, Conn *target, const Options *options, ResyncFilter f
 		Lsn now;
 
 		ok = mark(target, options->name, sql_array(&oids), error) &&
-			 source_now(source, &now, error) && follow_drain(options, now, error) &&
-			 check_tracked(target, options, &listing, filter, error);
+			 coverage_drain(source, target, options, filter, &now, error);
 	}
 	pfree(oids.data);
 	listing_free(&listing);

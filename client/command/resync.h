@@ -4,16 +4,13 @@
 #ifndef COMMAND_RESYNC_H
 #define COMMAND_RESYNC_H
 
-#include "catalog/listing.h"
-#include "command/options.h"
-
-typedef bool (*ResyncFilter)(const Options *options, const ListedTable *table);
+#include "command/coverage.h"
 
 /*
  * Copies the source tables that the filter takes, and returns when they are in step. *count is how
  * many they were; with none, nothing happens.
  */
-extern bool resync_tables(Conn *source, Conn *target, const Options *options, ResyncFilter filter,
+extern bool resync_tables(Conn *source, Conn *target, const Options *options, TableFilter filter,
 						  int *count, Error *error);
 
 #endif
