@@ -335,19 +335,56 @@ update_rows(Writer *writer, FoldedTable *table, Error *error)
 }
 
 static bool
+expect_same_types(const Reply *reply, const PGresult *result, Error *error)
+{
+	((Job *) reply->subject)->table->route->retyped = PQntuples(result) > 0;
+	return expect_no_row(reply, result, error);
+}
+
+static bool
+check_types(Writer *writer, Job *job, Error *error)
+{
+	const Table *table = job->table->route->table;
+	StringInfoData names;
+	StringInfoData types;
+	bool ok;
+
+	table_list_types(table, &names, &types);
+	ok = pipeline_send(writer->pipeline, TABLE_RETYPED_QUERY,
+					   TEXT_PARAMS(table->quoted, sql_array(&names), sql_array(&types)),
+					   (Reply){expect_same_types, writer, job, 0}, error);
+	pfree(names.data);
+	pfree(types.data);
+	return ok;
+}
+
+static bool
+copy_rows(Writer *writer, Job *job, Error *error)
+{
+	Route *route = job->table->route;
+	bool binary = !route->retyped;
+
+	if (!pipeline_drain(writer->pipeline, error))
+		return false;
+	if (rows_copy(writer->target, &writer->statement, job->list, &binary, error))
+		return !binary || check_types(writer, job, error);
+	/* Anything but a broken constraint may come of a value that was misread. */
+	route->retyped |= !error_is(error, "23");
+	return error_is_refusal(error) && give_up(writer, job->table);
+}
+
+static bool
 insert_rows(Writer *writer, FoldedTable *table, Error *error)
 {
 	Job *job = select_rows(writer, table, is_inserted);
 
 	if (job->list.count == 0)
 		return true;
-	if (job->list.count >= COPY_LEAST_ROWS + COPY_ROUND_TRIPS * writer->target->round_trip)
+	if (job->list.count >= COPY_LEAST_ROWS + COPY_ROUND_TRIPS * writer->round_trip)
 	{
 		statement_copy(&writer->statement, table->route);
 		if (writer->statement.argument_count > 0)
-			return pipeline_drain(writer->pipeline, error) &&
-				   (rows_copy(writer->target, &writer->statement, job->list, error) ||
-					(error_is_refusal(error) && give_up(writer, table)));
+			return copy_rows(writer, job, error);
 	}
 	statement_insert_all(&writer->statement, table->route);
 	return send_job(writer, job, STATEMENT_BYTES, expect_every_row, error);

@@ -43,7 +43,8 @@ clause_text(Statement *statement, Image image, const RouteColumn *column)
 
 	if (*number == 0)
 	{
-		statement->arguments[statement->argument_count++] = (Argument){image, source};
+		statement->arguments[statement->argument_count++] =
+			(Argument){image, source, column != NULL ? column->target : NULL};
 		*number = (int16) statement->argument_count;
 	}
 	clause_add(statement, statement->set_based ? "v.a%d" : "$%d::text", *number);

@@ -63,6 +63,7 @@ typedef struct Route
 	/* What earlier attempts have taught. */
 	int suspicion;	 /* for so many more chunks, look for conflicts before writing */
 	int in_order;	 /* for so many more chunks, do not fold */
+	bool retyped;	 /* the target may have other column types than "table" says */
 	void *workspace; /* the current fold's */
 } Route;
 

@@ -1,14 +1,9 @@
 #include "postgres_fe.h"
 
-#include "catalog/pg_type_d.h"
-#include "port/pg_bswap.h"
-
+#include "apply/binary.h"
 #include "apply/rows.h"
 #include "base/text.h"
 
-#define COPY_BUFFER_BYTES (64 * 1024)
-/* Dimensions, whether there are nulls, element type, length and lower bound. */
-#define ARRAY_HEADER_WORDS 5
 #define NUMBER_BYTES 11
 
 /* "number" holds the text of a value that is not in the row. */
@@ -35,18 +30,8 @@ argument_value(Argument argument, RowList list, int32 index, NumberText *number)
 	}
 }
 
-static inline char *
-put_word(char *out, int32 word)
-{
-	uint32 ordered = pg_hton32((uint32) word);
-
-	memcpy(out, &ordered, sizeof(ordered));
-	return out + sizeof(ordered);
-}
-
-/* Adds up each argument's size, over as many rows as fit. */
 static int32
-measure(const Statement *statement, RowList list, int32 first, size_t most_bytes, size_t *sizes)
+count_fitting(const Statement *statement, RowList list, int32 first, size_t most_bytes)
 {
 	size_t total = 0;
 	int32 end = first;
@@ -60,110 +45,107 @@ measure(const Statement *statement, RowList list, int32 first, size_t most_bytes
 			int32 length = argument.image == IMAGE_ORDINAL || argument.image == IMAGE_COUNT
 							   ? NUMBER_BYTES
 							   : argument_value(argument, list, end, &number).length;
-			size_t size = sizeof(int32) + Max(length, 0);
 
-			sizes[i] += size;
-			total += size;
+			total += sizeof(int32) + Max(length, 0);
 		}
 	}
 	return end - first;
 }
 
-/* The binary form of an array needs no quoting, so values are only copied. */
+/* One parameter. The binary form of an array needs no quoting. */
+typedef struct Array
+{
+	const BinaryType *type;
+	StringInfoData data;
+} Array;
+
+static void
+begin_array(Array *array, const BinaryType *type, int32 count)
+{
+	/* Dimensions, whether there are nulls, element type, length and lower bound. */
+	const int32 header[] = {1, 1, (int32) type->oid, count, 1};
+
+	array->type = type;
+	resetStringInfo(&array->data);
+	for (size_t i = 0; i < lengthof(header); i++)
+		binary_append_number(&array->data, header[i], sizeof(int32));
+}
+
+/* Row by row, as they lie in memory. An array whose type declines a value is made again as text. */
+static void
+fill_arrays(Array *arrays, const Statement *statement, RowList list, int32 first, int32 count)
+{
+	NumberText number;
+
+	for (int32 index = first; index < first + count; index++)
+	{
+		for (int i = 0; i < statement->argument_count; i++)
+		{
+			Argument argument = statement->arguments[i];
+			Array *array = &arrays[i];
+
+			if (likely(binary_append(&array->data, array->type,
+									 argument_value(argument, list, index, &number))))
+				continue;
+			begin_array(array, &binary_text, count);
+			for (int32 again = first; again <= index; again++)
+				binary_append(&array->data, &binary_text,
+							  argument_value(argument, list, again, &number));
+		}
+	}
+}
+
+/* Puts "v" before the statement. The caller frees the text. */
+static char *
+complete_sql(const Statement *statement, const Array *arrays)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "WITH v AS (SELECT ");
+	for (int i = 1; i <= statement->argument_count; i++)
+		appendStringInfo(&sql, "%sunnest($%d::%s) AS a%d", i > 1 ? ", " : "", i,
+						 arrays[i - 1].type->array_name, i);
+	appendStringInfo(&sql, ") %s", statement->sql.data);
+	return sql.data;
+}
+
 int32
 rows_send(Pipeline *pipeline, const Statement *statement, RowList list, int32 first,
 		  size_t most_bytes, Reply reply, Error *error)
 {
 	int count = statement->argument_count;
-	size_t *sizes = pg_malloc0(count * sizeof(size_t));
-	char **arrays = pg_malloc(count * sizeof(char *));
-	char **ends = pg_malloc(count * sizeof(char *));
+	Array *arrays = pg_malloc(count * sizeof(Array));
+	const char **values = pg_malloc(count * sizeof(char *));
 	int *lengths = pg_malloc(count * sizeof(int));
-	int32 taken = measure(statement, list, first, most_bytes, sizes);
-	const int32 header[ARRAY_HEADER_WORDS] = {1, 1, TEXTOID, taken, 1};
-	NumberText number;
+	int32 taken = count_fitting(statement, list, first, most_bytes);
+	char *sql;
 	bool ok;
 
 	for (int i = 0; i < count; i++)
 	{
-		ends[i] = arrays[i] = pg_malloc(sizeof(header) + sizes[i]);
-		for (int word = 0; word < ARRAY_HEADER_WORDS; word++)
-			ends[i] = put_word(ends[i], header[word]);
-	}
-	for (int32 index = first; index < first + taken; index++)
-	{
-		for (int i = 0; i < count; i++)
-		{
-			Value value = argument_value(statement->arguments[i], list, index, &number);
+		const TableColumn *column = statement->arguments[i].target;
+		const BinaryType *type = column != NULL ? binary_type_of(column) : NULL;
 
-			ends[i] = put_word(ends[i], Max(value.length, VALUE_NULL));
-			if (value.length > 0)
-				ends[i] = (char *) memcpy(ends[i], value.text, value.length) + value.length;
-		}
+		initStringInfo(&arrays[i].data);
+		begin_array(&arrays[i], type != NULL && type->array_name != NULL ? type : &binary_text,
+					taken);
 	}
+	fill_arrays(arrays, statement, list, first, taken);
 	for (int i = 0; i < count; i++)
-		lengths[i] = (int) (ends[i] - arrays[i]);
+	{
+		values[i] = arrays[i].data.data;
+		lengths[i] = arrays[i].data.len;
+	}
 
 	reply.number = taken;
-	ok = pipeline_send(pipeline, statement->sql.data,
-					   (Params){count, (const char *const *) arrays, lengths}, reply, error);
+	sql = complete_sql(statement, arrays);
+	ok = pipeline_send(pipeline, sql, (Params){count, values, lengths}, reply, error);
 	for (int i = 0; i < count; i++)
-		pg_free(arrays[i]);
-	pg_free(sizes);
+		pfree(arrays[i].data.data);
+	pfree(sql);
 	pg_free(arrays);
-	pg_free(ends);
+	pg_free(values);
 	pg_free(lengths);
 	return ok ? taken : 0;
-}
-
-static inline void
-append_copy_value(StringInfo out, Value value)
-{
-	static const char escapes[256] = {['\\'] = '\\', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't'};
-	char *next;
-
-	if (out->maxlen - out->len <= 2 * (int64) value.length + 8)
-		enlargeStringInfo(out, 2 * Max(value.length, 0) + 8);
-	next = out->data + out->len;
-	if (value.length < 0)
-	{
-		*next++ = '\\';
-		*next++ = 'N';
-	}
-	for (int32 i = 0; i < value.length; i++)
-	{
-		char escape = escapes[(unsigned char) value.text[i]];
-
-		if (unlikely(escape != '\0'))
-		{
-			*next++ = '\\';
-			*next++ = escape;
-		}
-		else
-			*next++ = value.text[i];
-	}
-	*next++ = '\t';
-	out->len = (int) (next - out->data);
-}
-
-bool
-rows_copy(Conn *conn, const Statement *statement, RowList list, Error *error)
-{
-	StringInfoData buffer;
-	bool ok = conn_run_script(conn, statement->sql.data, error);
-
-	initStringInfo(&buffer);
-	for (int32 index = 0; ok && index < list.count; index++)
-	{
-		for (int i = 0; i < statement->argument_count; i++)
-			append_copy_value(&buffer, list.rows[index]->after[statement->arguments[i].source]);
-		buffer.data[buffer.len - 1] = '\n';
-		if (buffer.len >= COPY_BUFFER_BYTES || index == list.count - 1)
-		{
-			ok = conn_copy_put(conn, buffer.data, buffer.len, error);
-			resetStringInfo(&buffer);
-		}
-	}
-	pfree(buffer.data);
-	return ok && conn_copy_end(conn, NULL, error);
 }

@@ -1,5 +1,6 @@
 /*
- * Net rows as the data of a set-based statement: text[] parameters, or the lines of a COPY.
+ * Net rows as the data of a set-based statement: array parameters, which are unnested side by
+ * side as "v", or a COPY. Values go in binary where they can, and else as text.
  */
 #ifndef APPLY_ROWS_H
 #define APPLY_ROWS_H
@@ -21,7 +22,11 @@ typedef struct RowList
  */
 extern int32 rows_send(Pipeline *pipeline, const Statement *statement, RowList list, int32 first,
 					   size_t most_bytes, Reply reply, Error *error);
-/* Runs a statement_copy, on a connection with no results due. */
-extern bool rows_copy(Conn *conn, const Statement *statement, RowList list, Error *error);
+/*
+ * Runs a statement_copy, on a connection with no results due. *binary allows that format, and is
+ * cleared if it was not used. If it was, see TABLE_RETYPED_QUERY.
+ */
+extern bool rows_copy(Conn *conn, const Statement *statement, RowList list, bool *binary,
+					  Error *error);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * The SQL that writes a route's rows. The target table is always "t". Values are parameters, sent
- * as text and cast by the server: one value each, or for a set-based statement one text[] each.
+ * as text and cast by the server. A set-based statement reads them from "v" instead (see rows.h).
  */
 #ifndef APPLY_STATEMENT_H
 #define APPLY_STATEMENT_H
@@ -24,7 +24,8 @@ typedef enum Image
 typedef struct Argument
 {
 	Image image;
-	int source; /* index in the relation */
+	int source;				   /* index in the relation */
+	const TableColumn *target; /* NULL if it has no column */
 } Argument;
 
 /* Zero it before its first use. */

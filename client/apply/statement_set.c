@@ -1,5 +1,5 @@
 /*
- * The set-based statements. Their arrays are unnested side by side as "v".
+ * The set-based statements. They read their values from "v", which rows_send() puts before them.
  */
 #include "postgres_fe.h"
 
@@ -7,20 +7,6 @@
 
 /* How many columns narrow a scan before rows are turned into text. */
 #define MOST_FILTERS 3
-
-/* Puts "v" before the statement, now that its parameters are known. */
-static void
-finish(Statement *statement)
-{
-	StringInfoData body = statement->sql;
-
-	initStringInfo(&statement->sql);
-	clause_add(statement, "WITH v AS (SELECT ");
-	for (int i = 1; i <= statement->argument_count; i++)
-		clause_add(statement, "%sunnest($%d::text[]) AS a%d", i > 1 ? ", " : "", i, i);
-	clause_add(statement, ") %s", body.data);
-	pfree(body.data);
-}
 
 /*
  * The plan outlives the statistics it was made from, so it must be an index look-up per element
@@ -84,7 +70,6 @@ statement_insert_all(Statement *statement, const Route *route)
 		clause_add(statement, " ORDER BY ");
 		clause_text(statement, IMAGE_ORDINAL, NULL);
 	}
-	finish(statement);
 }
 
 void
@@ -98,7 +83,7 @@ statement_copy(Statement *statement, const Route *route)
 	{
 		if (!column->target->generated)
 			statement->arguments[statement->argument_count++] =
-				(Argument){IMAGE_AFTER, column->source};
+				(Argument){IMAGE_AFTER, column->source, column->target};
 	}
 }
 
@@ -142,7 +127,6 @@ statement_update_all(Statement *statement, const Route *route, const Value *samp
 		clause_add(statement, " AND ");
 		clause_same(statement, column, IMAGE_AFTER);
 	}
-	finish(statement);
 }
 
 void
@@ -153,7 +137,6 @@ statement_delete_all(Statement *statement, const Route *route)
 	clause_table(statement);
 	clause_add(statement, " USING v WHERE ");
 	match_expected(statement);
-	finish(statement);
 }
 
 /* OFFSET keeps the subquery from becoming a join. */
@@ -171,7 +154,6 @@ find_ordinals(Statement *statement, const Route *route, bool present)
 	else
 		match_expected(statement);
 	clause_add(statement, " OFFSET 0)");
-	finish(statement);
 }
 
 void
@@ -233,5 +215,4 @@ statement_locate(Statement *statement, const Route *route, const bool *filters, 
 	clause_add(statement, "true OFFSET 0) s WHERE (image IN (SELECT image FROM wanted)) IS TRUE) u"
 						  " WINDOW same AS (PARTITION BY image COLLATE \"C\")) w"
 						  " WHERE place IS NOT NULL AND nth <= need");
-	finish(statement);
 }

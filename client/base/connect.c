@@ -203,10 +203,7 @@ pin_settings(Conn *conn, Error *error)
 	/* A very short default statement_timeout can cancel even the command that turns it off. */
 	for (int i = 0; i < SETTING_TRIES && !ok; i++)
 	{
-		int64 start = clock_steady();
-
 		ok = conn_run_script(conn, sql.data, error);
-		conn->round_trip = clock_steady() - start;
 		if (!ok && !error_is(error, "57014"))
 			break;
 	}

@@ -4,6 +4,7 @@
 
 #include "catalog/pg_type_d.h"
 
+#include "base/text.h"
 #include "catalog/identity.h"
 #include "catalog/table.h"
 
@@ -62,7 +63,7 @@ static const char describe_query[] =
 	" format_type(y.base, greatest(c.atttypmod, y.modifier)), CASE WHEN y.ordered THEN y.schema END,"
 	" y.typelem, y.is_array, y.typtype = 'e', greatest(c.atttypmod, y.modifier) >= 0,"
 	" c.attcollation = 0 OR (SELECT collisdeterministic FROM pg_collation WHERE oid = c.attcollation),"
-	" c.attnotnull, c.atthasdef, c.attgenerated, c.attidentity, c.attnum = ANY (c.key)"
+	" c.attnotnull, c.atthasdef, c.attgenerated, c.attidentity, c.attnum = ANY (c.key), c.atttypid"
 	" FROM columns c LEFT JOIN types y ON y.type = c.atttypid ORDER BY c.place, c.attnum";
 
 typedef enum Field
@@ -90,7 +91,8 @@ typedef enum Field
 	F_HAS_DEFAULT,
 	F_GENERATED,
 	F_IDENTITY_KIND,
-	F_KEY
+	F_KEY,
+	F_TYPE_OID
 } Field;
 
 static bool
@@ -156,6 +158,7 @@ read_column(Arena *arena, const PGresult *result, int row, TableColumn *column)
 	column->quoted = adopt(arena, sql_name(column->name));
 	column->number = (int16) result_int(result, row, F_NUMBER);
 	column->type = arena_strdup(arena, result_text(result, row, F_TYPE));
+	column->type_oid = (Oid) result_int(result, row, F_TYPE_OID);
 	column->base_oid = (Oid) result_int(result, row, F_BASE);
 	column->cast = arena_strdup(arena, result_text(result, row, F_CAST));
 	column->stored = column->cast;
@@ -163,9 +166,10 @@ read_column(Arena *arena, const PGresult *result, int row, TableColumn *column)
 		!cast_truncates((Oid) result_int(result, row, F_ELEMENT)))
 		column->stored = arena_strdup(arena, result_text(result, row, F_MODIFIED_CAST));
 	column->operators = arena_strdup(arena, result_text(result, row, F_OPERATORS));
+	column->enum_type = result_bool(result, row, F_ENUM);
 	column->canonical =
 		result_bool(result, row, F_DETERMINISTIC) &&
-		(result_bool(result, row, F_ENUM) ||
+		(column->enum_type ||
 		 type_is_canonical(column->base_oid, result_bool(result, row, F_HAS_MODIFIER)));
 	column->number_type = type_is_number(column->base_oid);
 	column->array_type = result_bool(result, row, F_ARRAY);
@@ -262,4 +266,16 @@ table_column(const Table *table, const char *name)
 			return &table->columns[i];
 	}
 	return NULL;
+}
+
+void
+table_list_types(const Table *table, StringInfo names, StringInfo types)
+{
+	initStringInfo(names);
+	initStringInfo(types);
+	for (int i = 0; i < table->column_count; i++)
+	{
+		sql_array_add(names, table->columns[i].name);
+		sql_array_add(types, text_number(table->columns[i].type_oid).text);
+	}
 }

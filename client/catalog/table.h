@@ -14,7 +14,8 @@ typedef struct TableColumn
 	const char *quoted;
 	int16 number;
 	const char *type; /* format_type, with its modifier */
-	Oid base_oid;	  /* under any domains */
+	Oid type_oid;
+	Oid base_oid; /* under any domains */
 	/*
 	 * Types to cast text to. "cast" is the base type with no modifier, so that storing the value
 	 * refuses what does not fit. "stored" rounds or pads as storing would, for comparing.
@@ -26,6 +27,7 @@ typedef struct TableColumn
 	bool canonical; /* equal values have the same text */
 	bool number_type;
 	bool array_type;
+	bool enum_type;
 	bool not_null;
 	bool has_default; /* or is an identity or generated column */
 	bool generated;	  /* stored or virtual */
@@ -63,5 +65,16 @@ extern Table *table_describe(Conn *conn, Arena *arena, const TableName *names, i
 							 Error *error);
 /* NULL if it has none of that name. */
 extern const TableColumn *table_column(const Table *table, const char *name);
+
+/*
+ * Binary COPY does not name its types, so a value would be misread if its column had got another.
+ * Run this query under the COPY's lock: it gives a row if the description no longer holds.
+ */
+#define TABLE_RETYPED_QUERY                                                                        \
+	"SELECT FROM unnest($2::name[], $3::oid[]) w (name, type) WHERE type IS DISTINCT FROM"         \
+	" (SELECT atttypid FROM pg_attribute WHERE attrelid = $1::text::regclass AND attname = w.name)"
+
+/* The parameters $2 and $3 of that query, for the caller to free; $1 is the quoted name. */
+extern void table_list_types(const Table *table, StringInfo names, StringInfo types);
 
 #endif

@@ -277,6 +277,29 @@ insert_bare_rows(Conn *target, TableLoad *load, const LoadInput *input, Error *e
 }
 
 static bool
+check_types(Conn *target, const Table *table, Error *error)
+{
+	StringInfoData names;
+	StringInfoData types;
+	PGresult *result;
+	bool retyped;
+
+	table_list_types(table, &names, &types);
+	result = conn_select(target, error, TABLE_RETYPED_QUERY, table->quoted, sql_array(&names),
+						 sql_array(&types));
+	retyped = PQntuples(result) > 0;
+	pfree(names.data);
+	pfree(types.data);
+	if (!conn_discard(result))
+		return false;
+	if (!retyped)
+		return true;
+	error_set(error, "its columns on the target were altered during the copy");
+	error->retry = true;
+	return false;
+}
+
+static bool
 write_rows(Conn *target, TableLoad *load, const LoadInput *input, bool freeze, Error *error)
 {
 	StringInfoData sql;
@@ -296,6 +319,7 @@ write_rows(Conn *target, TableLoad *load, const LoadInput *input, bool freeze, E
 						 input->binary ? "binary" : "text", freeze ? "on" : "off");
 		ok = (!load->merge || merge_begin(target, load, error)) &&
 			 conn_run_script(target, sql.data, error) && send_rows(target, load, input, error) &&
+			 (!input->binary || check_types(target, load->table, error)) &&
 			 (!load->merge || merge_end(target, load, error));
 	}
 	pfree(sql.data);
