@@ -122,7 +122,7 @@ subtest 'once the target has taken over' => sub {
 		SELECT nextval('down'), nextval('late'), lo_from_bytea(1, 'old');
 		SQL
 	$s->sync;
-	$s->walferry_ok([ 'cutover', '--fence' ]);
+	like($s->walferry_ok([ 'cutover', '--fence' ])->{stdout}, qr/^stop the run before/m, 'DDL would still follow');
 	$s->target_sql(q{INSERT INTO t DEFAULT VALUES; INSERT INTO scratch VALUES (1); SELECT nextval('down'), nextval('unused'), lo_put(1, 0, 'new')});
 	$s->source_sql(q{SELECT setval('late', 40)});
 

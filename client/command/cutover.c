@@ -230,6 +230,8 @@ report(const Cutover *cutover, Error *error)
 	else
 		printf("writes were not stopped: the target is ready only if the source has had none since "
 			   "this began\n");
+	if (cutover->replication.follows_ddl && !cutover->two_way && !cutover->options->reverse)
+		printf("stop the run before you change the source: it would replicate even a DROP TABLE\n");
 	return true;
 }
 
