@@ -150,6 +150,20 @@ sub fixes
 }
 
 {
+	my $s = $pair->scenario('database', target_createdb => "LC_CTYPE 'C.UTF-8' TEMPLATE template0", source_createdb => "LC_CTYPE 'C' TEMPLATE template0");
+	my $name = $s->dbname;
+	my $settings = "ALTER DATABASE $name SET TimeZone = 'Asia/Tokyo'; ALTER ROLE postgres IN DATABASE $name SET app.secret = 'hunter2'";
+
+	$s->source_sql($settings);
+	my $found = check($s);
+	is_deeply(summary($found), { exit => 0, map { $_ => 'warning' } qw(locale database-settings) }, 'what belongs to the database');
+	is_deeply([ sort @{ $found->{'database-settings'}{detail} } ], [ 'TimeZone', 'app.secret, for role postgres' ], 'settings, without their values');
+	$s->target_sql($settings);
+	is(check($s)->{'database-settings'}, undef, 'until the target has them');
+	$s->finish;
+}
+
+{
 	my $s = $pair->scenario('owners');
 	my $name = $s->dbname;
 	my @options = ('--ddl', 'stop', '--target', $s->target_conninfo . ' user=mover');

@@ -1,5 +1,5 @@
 /*
- * Whether the target can be written, and whether it suits the source.
+ * Whether the target can be written.
  */
 #include "postgres_fe.h"
 
@@ -27,58 +27,4 @@ check_target_server(Check *check, Error *error)
 				   " WHERE NOT CASE WHEN n.oid IS NULL"
 				   "  THEN has_database_privilege(current_database(), 'CREATE')"
 				   "  ELSE has_schema_privilege(n.oid, 'USAGE') END"));
-}
-
-static void
-check_encodings(Check *check)
-{
-	const char *source = PQparameterStatus(check->source->pg, "server_encoding");
-	const char *target = PQparameterStatus(check->target->pg, "server_encoding");
-	Finding *finding;
-
-	if (source == NULL || target == NULL || strcmp(source, target) == 0 ||
-		strcmp(target, "UTF8") == 0)
-		return;
-	finding = findings_add(&check->findings, SEVERITY_WARNING, "encoding",
-						   "the source's encoding is %s, and the target's is %s", source, target);
-	finding_detail(finding, strcmp(target, "SQL_ASCII") == 0
-								? "Text is stored as UTF-8 bytes, so lengths and ordering differ."
-								: "A character that the target lacks stops the run.");
-	finding_fix(finding, "Create the target with ENCODING 'UTF8' TEMPLATE template0.");
-}
-
-/* Clones share a system identifier, but not the microsecond at which they started. */
-static bool
-check_distinct(Check *check, Error *error)
-{
-	static const char identity[] = "SELECT concat_ws(' ', pg_postmaster_start_time(),"
-								   " current_setting('port'), current_database())";
-	PGresult *source = conn_select(check->source, error, identity);
-	PGresult *target = source != NULL ? conn_select(check->target, error, identity) : NULL;
-
-	if (target != NULL && strcmp(result_text(source, 0, 0), result_text(target, 0, 0)) == 0)
-		finding_fix(findings_add(&check->findings, SEVERITY_PROBLEM, "same-database",
-								 "the source and the target are the same database"),
-					"Point --target at another database.");
-	PQclear(source);
-	return conn_discard(target);
-}
-
-bool
-check_both_servers(Check *check, Error *error)
-{
-	int source_major = check->source->version / 10000;
-	int target_major = check->target->version / 10000;
-
-	if (target_major < source_major && !check->replication.exists)
-	{
-		Finding *finding =
-			findings_add(&check->findings, SEVERITY_WARNING, "older-target",
-						 "the target (PostgreSQL %d) is older than the source (PostgreSQL %d)",
-						 target_major, source_major);
-
-		finding_fix(finding, "If it refuses a table's definition, create that table there first.");
-	}
-	check_encodings(check);
-	return check_distinct(check, error);
 }

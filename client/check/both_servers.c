@@ -1,0 +1,119 @@
+/*
+ * Whether the target suits the source, in what belongs to a server or a database and is not copied.
+ */
+#include "postgres_fe.h"
+
+#include "check/check.h"
+
+/* The columns of pg_database differ between versions. Spellings such as UTF-8 and utf8 are one. */
+static const char locale_query[] =
+	"SELECT locale, lower(replace(locale, '-', '')) FROM pg_database d, to_jsonb(d) j,"
+	" concat_ws(' ', 'LC_COLLATE ' || datcollate, 'LC_CTYPE ' || datctype,"
+	"  'ICU_LOCALE ' || (j->>'daticulocale'), CASE j->>'datlocprovider' WHEN 'i' THEN 'ICU_LOCALE '"
+	"   ELSE 'BUILTIN_LOCALE ' END || (j->>'datlocale')) locale"
+	" WHERE datname = current_database()";
+
+/* Only names, since a value may be a secret, or differ on purpose. */
+#define SETTINGS                                                                                   \
+	"SELECT split_part(setting, '=', 1) || coalesce(', for role ' || rolname, '')"                 \
+	" FROM pg_db_role_setting s JOIN pg_database d ON d.oid = setdatabase"                         \
+	" LEFT JOIN pg_roles r ON r.oid = setrole, unnest(setconfig) setting"                          \
+	" WHERE datname = current_database() AND NOT starts_with(setting, 'output_plugin_libraries=')"
+
+static void
+check_encodings(Check *check)
+{
+	const char *source = PQparameterStatus(check->source->pg, "server_encoding");
+	const char *target = PQparameterStatus(check->target->pg, "server_encoding");
+	Finding *finding;
+
+	if (source == NULL || target == NULL || strcmp(source, target) == 0 ||
+		strcmp(target, "UTF8") == 0)
+		return;
+	finding = findings_add(&check->findings, SEVERITY_WARNING, "encoding",
+						   "the source's encoding is %s, and the target's is %s", source, target);
+	finding_detail(finding, strcmp(target, "SQL_ASCII") == 0
+								? "Text is stored as UTF-8 bytes, so lengths and ordering differ."
+								: "A character that the target lacks stops the run.");
+	finding_fix(finding, "Create the target with ENCODING 'UTF8' TEMPLATE template0.");
+}
+
+static bool
+check_locales(Check *check, Error *error)
+{
+	PGresult *source = conn_select(check->source, error, locale_query);
+	PGresult *target = source != NULL ? conn_select(check->target, error, locale_query) : NULL;
+
+	if (target != NULL && strcmp(result_text(source, 0, 1), result_text(target, 0, 1)) != 0)
+	{
+		Finding *finding = findings_add(
+			&check->findings, SEVERITY_WARNING, "locale",
+			"the databases' locales differ, so text may sort and change case differently");
+
+		finding_detail(finding, "The source has %s.", result_text(source, 0, 0));
+		finding_detail(finding, "The target has %s.", result_text(target, 0, 0));
+		finding_fix(finding, "Create the target with the source's locale and TEMPLATE template0.");
+	}
+	PQclear(source);
+	return conn_discard(target);
+}
+
+/* Without its TimeZone or search_path, the application would write other values after a cutover. */
+static bool
+check_database_settings(Check *check, Error *error)
+{
+	PGresult *names = conn_select(check->source, error, "SELECT ARRAY(" SETTINGS ")");
+	bool ok =
+		names != NULL &&
+		findings_add_rows(
+			&check->findings, SEVERITY_WARNING, "database-settings",
+			"the source's database has settings that the target's lacks, and they are not copied",
+			conn_select(
+				check->target, error,
+				"SELECT name, CASE row_number() OVER (ORDER BY name) WHEN 1 THEN $2 END"
+				" FROM (SELECT unnest($1::text[]) EXCEPT " SETTINGS
+				") missing (name) ORDER BY name",
+				result_text(names, 0, 0),
+				"List them with \\drds in psql, and set those that the application needs with ALTER DATABASE or ALTER ROLE."));
+
+	PQclear(names);
+	return ok;
+}
+
+/* Clones share a system identifier, but not the microsecond at which they started. */
+static bool
+check_distinct(Check *check, Error *error)
+{
+	static const char identity[] = "SELECT concat_ws(' ', pg_postmaster_start_time(),"
+								   " current_setting('port'), current_database())";
+	PGresult *source = conn_select(check->source, error, identity);
+	PGresult *target = source != NULL ? conn_select(check->target, error, identity) : NULL;
+
+	if (target != NULL && strcmp(result_text(source, 0, 0), result_text(target, 0, 0)) == 0)
+		finding_fix(findings_add(&check->findings, SEVERITY_PROBLEM, "same-database",
+								 "the source and the target are the same database"),
+					"Point --target at another database.");
+	PQclear(source);
+	return conn_discard(target);
+}
+
+bool
+check_both_servers(Check *check, Error *error)
+{
+	int source_major = check->source->version / 10000;
+	int target_major = check->target->version / 10000;
+
+	if (target_major < source_major && !check->replication.exists)
+	{
+		Finding *finding =
+			findings_add(&check->findings, SEVERITY_WARNING, "older-target",
+						 "the target (PostgreSQL %d) is older than the source (PostgreSQL %d)",
+						 target_major, source_major);
+
+		finding_fix(finding, "If it refuses a table's definition, create that table there first.");
+	}
+	check_encodings(check);
+	return check_distinct(check, error) &&
+		   (!check->thorough || (check_database_settings(check, error) &&
+								 (check->replication.exists || check_locales(check, error))));
+}
