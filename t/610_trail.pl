@@ -115,6 +115,50 @@ subtest 'a config that changes, at either end' => sub {
 	$s->finish;
 };
 
+subtest q{a target's own names and rows} => sub {
+	my $s = $pair->scenario('own');
+	my @apply = ('apply', '--trail', trail_of($s), '--until', 'end');
+	my $rows = sub { $s->target_sql("SELECT array_agg(id ORDER BY id) FROM $_[0]") };
+	$s->source_sql(<<~'SQL');
+		CREATE TABLE t (id int PRIMARY KEY);
+		CREATE TABLE p (id int PRIMARY KEY, secret text) PARTITION BY RANGE (id);
+		CREATE TABLE p1 PARTITION OF p DEFAULT;
+		INSERT INTO t VALUES (1), (2);
+		SQL
+	$s->target_sql('CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (100)');
+	capture($s);
+	my $typos = $s->config("tables: {p: {exclude-columns: [secrte]}, tt: {exclude-columns: [a]}}\n");
+	like(
+		apply($s, qw(--existing-rows merge --config), $typos)->{stderr},
+		qr/column "secrte" of table public.p is not in.*"secret".*table public.tt is not in/s,
+		'apply warns of names that the copy lacks');
+	$s->walferry_exits(['schema-diff'], 2, qr/runs with a config/, 'other verbs need its config');
+
+	$s->source_sql('DELETE FROM t WHERE id = 2');
+	$s->target_sql('DELETE FROM t WHERE id = 1');
+	capture($s, '*.*');
+	apply($s, qw(--existing-rows merge));
+	is($rows->('t'), '{1,100}', 'a later copy is merged too');
+
+	capture($s, '--config', $s->config("exclude: [public.t]\n"));
+	$s->source_sql('UPDATE t SET id = 3');
+	capture($s, '--config', $s->config("exclude: [public.t]\n"));
+	capture($s);
+	apply($s, qw(--existing-rows merge));
+	is($rows->('t'), '{3}', 'unless changes were missed');
+
+	my @moved = ('--config', $s->config("tables: {t: {target: moved}}\n"));
+	$s->source_sql('INSERT INTO t VALUES (4)');
+	capture($s);
+	$s->walferry_exits([ @apply, @moved ], 1, qr/wait for a copy.*public\.t/s, 'a new name needs a copy');
+	capture($s, 'public.t');
+	$s->source_sql('INSERT INTO t VALUES (5)');
+	capture($s);
+	apply($s, @moved);
+	is($rows->('moved') . $rows->('t'), '{3,4,5}{3}', 'which goes there, as do the changes');
+	$s->finish;
+};
+
 for my $decoder (qw(walferry pgoutput))
 {
 	subtest "columns that capture excludes, with $decoder" => sub {

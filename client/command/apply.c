@@ -176,6 +176,8 @@ load_first_copy(TrailApply *self, Error *error)
 	bool ok = preflight_run(NULL, self->target, options, &self->replication, error) &&
 			  find_first_copy(self, &copy, error) && refuse_source(self, &copy.roster, error);
 
+	if (ok)
+		trail_options_warn(&options->mapping, &copy.manifest);
 	if (ok && !self->replication.exists)
 		ok = state_register(self->target, options->name, copy.roster.system, DECODER_UNSET, error);
 	if (ok)
@@ -202,7 +204,8 @@ load_later_copy(TrailApply *self, uint64 segment, Error *error)
 	if (verdict == COPY_ABANDONED)
 		self->copied = copy.lsn;
 	if (verdict == COPY_WHOLE)
-		ok = intake_replace(self->target, options->name, &copy.manifest, error) &&
+		ok = intake_replace(self->target, options->name, &copy,
+							options->existing_rows == EXISTING_MERGE, error) &&
 			 load_copy(self, &copy, error);
 	stored_copy_free(&copy);
 	return ok;

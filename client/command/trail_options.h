@@ -1,19 +1,19 @@
 /*
- * What "capture" and "apply" cannot do for a config that also serves "run".
+ * The config of "capture" and "apply", which may also serve "run".
  */
 #ifndef COMMAND_TRAIL_OPTIONS_H
 #define COMMAND_TRAIL_OPTIONS_H
 
 #include "command/options.h"
+#include "copy/manifest.h"
 
-/* Ignoring two-way would send every change round for ever. */
-static inline bool
-trail_options_check(const Options *options, Error *error)
-{
-	if (!options->two_way)
-		return true;
-	error_set_code(error, EXIT_USAGE, "a trail cannot be part of a two-way replication");
-	return error_hint(error, "Use \"walferry run\" for both directions.");
-}
+/* Refuses what a trail cannot do. */
+extern bool trail_options_check(const Options *options, Error *error);
+
+/*
+ * Warns of tables and columns that the config names and a copy of all tables lacks. They are no
+ * faults, since DDL further on in the trail may bring them.
+ */
+extern void trail_options_warn(const Mapping *mapping, const Manifest *manifest);
 
 #endif

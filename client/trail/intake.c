@@ -4,6 +4,7 @@
 #include "postgres_fe.h"
 
 #include "base/text.h"
+#include "copy/reconcile.h"
 #include "state/state.h"
 #include "state/tables.h"
 #include "trail/intake.h"
@@ -58,8 +59,8 @@ follow_patterns(Conn *target, const char *name, const Mapping *mapping, const ch
 	return ok;
 }
 
-bool
-intake_follow(Conn *target, const char *name, const Mapping *mapping, Error *error)
+static bool
+follow_filters(Conn *target, const char *name, const Mapping *mapping, Error *error)
 {
 	json_t *patterns =
 		json_pack("[o, o]", names_to_json(&mapping->include), names_to_json(&mapping->exclude));
@@ -76,9 +77,72 @@ intake_follow(Conn *target, const char *name, const Mapping *mapping, Error *err
 	return ok;
 }
 
-bool
-intake_replace(Conn *target, const char *name, const Manifest *manifest, Error *error)
+/* A partition's rows may go to the target of an ancestor. */
+static bool
+is_in_place(const Mapping *mapping, const TrackedTable *table)
 {
+	for (int i = 0; i < table->lineage.count; i++)
+		if (table_name_equal(mapping_target_table(mapping, table->lineage.names[i]), table->target))
+			return true;
+	return false;
+}
+
+/* An extension's tables keep their names, whatever the config says. */
+static bool
+move_strays(Conn *target, const char *name, const Mapping *mapping, Error *error)
+{
+	TrackedTables tracked = {0};
+	Listing listing = {0};
+	bool ok = tracked_load(target, name, &tracked, error) &&
+			  listing_load(target, &(Mapping){0}, &listing, error);
+
+	for (int i = 0; ok && i < tracked.count; i++)
+	{
+		TrackedTable *table = &tracked.tables[i];
+		const ListedTable *listed = listing_find(&listing, table->target);
+
+		if (table->lineage.count == 0 || (listed != NULL && listed->in_extension) ||
+			is_in_place(mapping, table))
+			continue;
+		table->target = mapping_target_table(mapping, table->lineage.names[0]);
+		table->copy_lsn = LSN_NONE;
+		if (table->status != TABLE_IGNORED)
+			table->status = TABLE_PENDING;
+	}
+	ok = ok && tracked_store(target, name, tracked.tables, tracked.count, error);
+	listing_free(&listing);
+	tracked_free(&tracked);
+	return ok;
+}
+
+static bool
+follow_targets(Conn *target, const char *name, const Mapping *mapping, Error *error)
+{
+	char *current = reconcile_targets(mapping);
+	char *note = NULL;
+	bool ok = state_get_note(target, name, NOTE_TARGETS, &note, error);
+
+	if (ok && strcmp(note != NULL ? note : "", current != NULL ? current : "") != 0)
+		ok = move_strays(target, name, mapping, error) &&
+			 state_set_note(target, name, NOTE_TARGETS, current, error);
+	pg_free(note);
+	pg_free(current);
+	return ok;
+}
+
+bool
+intake_follow(Conn *target, const char *name, const Mapping *mapping, Error *error)
+{
+	return follow_filters(target, name, mapping, error) &&
+		   follow_targets(target, name, mapping, error) &&
+		   state_set_note(target, name, NOTE_MAPPED, mapping_is_empty(mapping) ? NULL : "on",
+						  error);
+}
+
+bool
+intake_replace(Conn *target, const char *name, const StoredCopy *copy, bool merge, Error *error)
+{
+	const Manifest *manifest = &copy->manifest;
 	TrackedTables tracked = {0};
 	bool ok = tracked_load(target, name, &tracked, error);
 	TrackedTable *stale = arena_array(&tracked.arena, TrackedTable, manifest->count);
@@ -91,8 +155,10 @@ intake_replace(Conn *target, const char *name, const Manifest *manifest, Error *
 		if (manifest->tables[i].offered && table != NULL && table->status == TABLE_READY &&
 			table->copy_lsn < manifest->lsn)
 		{
+			bool unbroken = roster_get(&copy->roster, table->oid) == COVERAGE_AGAIN;
+
 			stale[count] = *table;
-			stale[count++].status = TABLE_STALE;
+			stale[count++].status = merge && unbroken ? TABLE_PENDING : TABLE_STALE;
 		}
 	}
 	ok = ok && (count == 0 || tracked_store(target, name, stale, count, error));
