@@ -110,6 +110,36 @@ BEGIN
 END
 $$;
 
+-- A source is known by its OID, so the table that a migration puts in its place is not captured.
+-- No error: the source's last changes, and those of the set's other tables, must still be read.
+CREATE FUNCTION walferry.warn_of_silent_sources(tables walferry.change_table[]) RETURNS void
+LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+    silent record;
+BEGIN
+    -- pg_partition_tree() would lock the partitions for as long as a subscriber's job runs.
+    FOR silent IN
+        WITH RECURSIVE member (storage, relation) AS (
+            SELECT t.storage, t.source::oid FROM unnest(tables) t
+            UNION ALL
+            SELECT m.storage, i.inhrelid FROM member m
+            JOIN pg_class p ON p.oid = m.relation AND p.relkind = 'p' JOIN pg_inherits i ON i.inhparent = p.oid)
+        SELECT m.storage, c.oid::regclass AS unlogged
+        FROM member m LEFT JOIN pg_class c ON c.oid = m.relation
+        WHERE c.oid IS NULL OR c.relkind = 'r' AND c.relpersistence <> 'p'
+    LOOP
+        IF silent.unlogged IS NULL THEN
+            RAISE WARNING 'the source of change table % has been dropped', silent.storage
+                USING DETAIL = 'A new table of the same name is not captured.',
+                      HINT = 'Once its changes are read, drop it with walferry.drop_change_table().';
+        ELSE
+            RAISE WARNING 'change table % misses the changes of %, which is unlogged', silent.storage, silent.unlogged
+                USING HINT = 'Run ALTER TABLE ... SET LOGGED, and reload its subscribers.';
+        END IF;
+    END LOOP;
+END
+$$;
+
 -- Stores all that has been committed so far, and returns the number of rows. The settings are those
 -- under which values are converted to a column's new type.
 CREATE FUNCTION walferry.capture(locked walferry.change_set) RETURNS bigint
@@ -132,6 +162,7 @@ BEGIN
             HINT = 'Remove it from the set with walferry.drop_change_table().';
     END IF;
     counts := walferry.store_changes(locked, upto_lsn, tables);
+    PERFORM walferry.warn_of_silent_sources(tables);
 
     UPDATE walferry.change_table t SET captured_rows = t.captured_rows + counts[i]
     FROM generate_subscripts(counts, 1) i WHERE t.storage = tables[i].storage AND counts[i] > 0;

@@ -15,4 +15,6 @@ TRUNCATE event;
 SELECT walferry.capture_changes('s');
 SELECT operation$, id, n FROM walferry.changes_s_event ORDER BY cscn$, rsid$;
 SELECT operation$, id, n FROM walferry.changes_s_low ORDER BY cscn$, rsid$;
+ALTER TABLE high SET UNLOGGED;
+SELECT walferry.capture_changes('s');
 SELECT walferry.drop_change_set('s');

@@ -31,6 +31,10 @@ UPDATE renamed SET sku = 'z' WHERE id = 1;
 SELECT walferry.extend_window('sub');
 SELECT operation$, id, code, missing_columns$ FROM v ORDER BY rsid$;
 
+ALTER TABLE renamed SET UNLOGGED;
+SELECT walferry.capture_changes('s');
+ALTER TABLE renamed SET LOGGED;
+
 ALTER TABLE renamed ALTER m TYPE text;
 SELECT walferry.extend_window('sub');
 
