@@ -181,6 +181,23 @@ like($s->sync->{stderr}, qr/ALTER TABLE, which could not be recorded/, 'a failur
 $s->is_equal('the next command makes up for it', only => ['public.given']);
 $s->finish;
 
+$s = $pair->scenario('firing');
+my $FIRING = <<'SQL';
+CREATE TABLE t (id int PRIMARY KEY);
+CREATE TRIGGER plain BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+CREATE TRIGGER audit BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+CREATE RULE notice AS ON DELETE TO t DO ALSO NOTIFY t;
+ALTER TABLE t ENABLE ALWAYS TRIGGER audit, ENABLE REPLICA RULE notice;
+SQL
+for my $way (qw(copied streamed))
+{
+	$s->source_sql("DROP TABLE IF EXISTS t; $FIRING");
+	my $warned = join q{ }, $s->sync->{stderr} =~ /warning: look at (.*): it fires on the target/g;
+	is(join(q{ }, sort $warned =~ /(plain|audit|notice)/g), 'audit notice', "$way: what fires for replicated rows is warned of");
+	is_same_schema($s, "$way: and is as on the source");
+}
+$s->finish;
+
 # The schema follows when the client is started long after the DDL.
 $s = $pair->scenario('backlog');
 $s->source_sql(q{CREATE TYPE e AS ENUM ('a'); CREATE TABLE t (id int PRIMARY KEY, e e); INSERT INTO t VALUES (1, 'a')});

@@ -181,6 +181,19 @@ $s->source_sql($MIGRATIONS[ 2 * $_ + 1 ]) for 0 .. @MIGRATIONS / 2 - 2;
 $s->sync;
 is_same_schema($s, 'as a backlog: the schemas agree');
 $s->is_equal('and the rows');
+
+$s->source_sql(<<'SQL');
+BEGIN;
+CREATE TABLE scratch (n int); INSERT INTO scratch VALUES (1); DELETE FROM scratch; DROP TABLE scratch;
+CREATE TABLE late_key (n int); INSERT INTO late_key VALUES (1); UPDATE late_key SET n = 2;
+ALTER TABLE late_key ADD PRIMARY KEY (n);
+UPDATE users SET age = 1;
+COMMIT;
+SQL
+$s->walferry_exits([qw(run --until now)], 4, qr/no replica identity/, 'a change to a new table without a key stops the run');
+$s->sync('--config', $s->config("exclude: [public.scratch, public.late_key]\n"));
+$s->sync;
+$s->is_equal('excluding such tables for one run gets past it');
 $s->finish;
 
 done_testing();

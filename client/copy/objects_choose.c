@@ -214,6 +214,23 @@ report_blocked(const Objects *objects, const Object *object)
 	pg_free(label);
 }
 
+/* What it wrote on the source is replicated already. */
+static void
+caution_if_firing(const Objects *objects, const Object *object)
+{
+	Token mode;
+	char *label;
+
+	if (!archive_is(object->entry, "TRIGGER", "RULE"))
+		return;
+	mode = lexer_next(lexer_find(object->entry->definition, "ENABLE"));
+	if (!lexer_is(mode, "ALWAYS") && !lexer_is(mode, "REPLICA"))
+		return;
+	label = object_label(object);
+	omissions_caution(objects->request->omissions, label, CAUTION_FIRES);
+	pg_free(label);
+}
+
 static void
 want(Wish *wish, Object *object)
 {
@@ -227,6 +244,7 @@ want(Wish *wish, Object *object)
 		object->excluded = true;
 		return;
 	}
+	caution_if_firing(wish->objects, object);
 	object->wanted = true;
 	wish->stack[wish->depth++] = object;
 }

@@ -12,6 +12,7 @@
 typedef struct Reason
 {
 	struct Reason *next;
+	const char *verb;
 	char *text;
 	StringInfoData labels;
 	int count;
@@ -63,23 +64,18 @@ omissions_free(Omissions *omissions)
 	pg_free(omissions);
 }
 
-void
-omissions_add(Omissions *omissions, const char *label, const char *reason_format, ...)
+static void
+add_label(Omissions *omissions, const char *verb, const char *label, const char *text)
 {
-	char text[2048];
-	va_list arguments;
 	Reason *reason;
 
-	va_start(arguments, reason_format);
-	vsnprintf(text, sizeof(text), reason_format, arguments);
-	va_end(arguments);
-	log_debug("left out %s: %s", label, text);
-
+	log_debug("%s %s: %s", verb, label, text);
 	pthread_mutex_lock(&omissions->mutex);
 	reason = hash_get(omissions->by_text, text, strlen(text));
 	if (reason == NULL)
 	{
 		reason = pg_malloc0(sizeof(Reason));
+		reason->verb = verb;
 		reason->text = pg_strdup(text);
 		initStringInfo(&reason->labels);
 		*hash_put(omissions->by_text, text, strlen(text)) = reason;
@@ -90,6 +86,24 @@ omissions_add(Omissions *omissions, const char *label, const char *reason_format
 		appendStringInfo(&reason->labels, "%s%s", reason->count > 0 ? ", " : "", label);
 	reason->count++;
 	pthread_mutex_unlock(&omissions->mutex);
+}
+
+void
+omissions_add(Omissions *omissions, const char *label, const char *reason_format, ...)
+{
+	char text[2048];
+	va_list arguments;
+
+	va_start(arguments, reason_format);
+	vsnprintf(text, sizeof(text), reason_format, arguments);
+	va_end(arguments);
+	add_label(omissions, "left out", label, text);
+}
+
+void
+omissions_caution(Omissions *omissions, const char *label, const char *caution)
+{
+	add_label(omissions, "look at", label, caution);
 }
 
 bool
@@ -105,7 +119,7 @@ omissions_report(Omissions *omissions, Conn *target, const char *name, Error *er
 		if (reason->count > LABELS_SHOWN)
 			appendStringInfo(&reason->labels, " and %d more (--verbose lists them)",
 							 reason->count - LABELS_SHOWN);
-		message = psprintf("left out %s: %s", reason->labels.data, reason->text);
+		message = psprintf("%s %s: %s", reason->verb, reason->labels.data, reason->text);
 		ok = state_warn(target, name, message, error);
 		pg_free(message);
 	}

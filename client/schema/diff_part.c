@@ -3,6 +3,7 @@
  */
 #include "postgres_fe.h"
 
+#include "copy/omissions.h"
 #include "schema/diff.h"
 
 static const char *
@@ -108,6 +109,21 @@ needs_rebuild(Delta delta)
 	return delta_changed(delta, "definition");
 }
 
+static void
+set_firing(Script *script, const Description *want)
+{
+	const char *mode = desc_is(want, "enabled", "R")   ? "REPLICA "
+					   : desc_is(want, "enabled", "A") ? "ALWAYS "
+													   : NULL;
+
+	script_require(script, "ALTER TABLE %R %s %s%s %I", want,
+				   desc_is(want, "enabled", "D") ? "DISABLE" : "ENABLE", mode != NULL ? mode : "",
+				   desc_keyword(want), desc_text(want, "name"));
+	if (mode != NULL && !desc_flag(want, "inherited"))
+		script_add(script, STATEMENT_NOTE, "look at %s: %s", desc_label(script->arena, want),
+				   CAUTION_FIRES);
+}
+
 void
 diff_part(Script *script, Delta delta)
 {
@@ -128,12 +144,7 @@ diff_part(Script *script, Delta delta)
 	if (kind == DESC_INDEX)
 		diff_index(script, delta);
 	if (delta_changed(delta, "enabled"))
-		script_require(script, "ALTER TABLE %R %s %s %I", want,
-					   desc_is(want, "enabled", "D")   ? "DISABLE"
-					   : desc_is(want, "enabled", "R") ? "ENABLE REPLICA"
-					   : desc_is(want, "enabled", "A") ? "ENABLE ALWAYS"
-													   : "ENABLE",
-					   desc_keyword(want), desc_text(want, "name"));
+		set_firing(script, want);
 	if (delta_changed(delta, "statistics"))
 		script_require(script, "ALTER STATISTICS %N SET STATISTICS %d", want,
 					   desc_flag(want, "statistics") ? (int) desc_int(want, "statistics") : -1);
