@@ -175,6 +175,27 @@ SQL
 	$s->finish;
 };
 
+subtest 'rows in the way of many that come and go' => sub {
+	my $s = $pair->scenario('many');
+	my %in_the_way = (
+		first => 'VALUES (1, 0)',
+		last => 'VALUES (3000, 0)',
+		crowded => 'SELECT g, 1 FROM generate_series(1, 1500) g UNION ALL VALUES (2000, 0)');
+	my @tables = sort keys %in_the_way;
+
+	$s->source_sql("CREATE TABLE $_ (id int, part int, PRIMARY KEY (id, part))") for @tables;
+	$s->sync;
+	for my $table (@tables)
+	{
+		$s->target_sql("INSERT INTO $table $in_the_way{$table}");
+		$s->source_sql("BEGIN; INSERT INTO $table SELECT g, 0 FROM generate_series(1, 3000) g; DELETE FROM $table; COMMIT");
+		$s->sync;
+		is( $s->target_sql("SELECT conflict, (SELECT count(*) FROM $table WHERE part = 0) $LOG WHERE table_name = '$table'"),
+			'insert-exists|0', "$table: it is found, overwritten and deleted");
+	}
+	$s->finish;
+};
+
 subtest 'compare without a rule' => sub {
 	my $s = $pair->scenario('unsettled');
 	my @run = ('run', '--until', 'now', '--config', $s->config('tables: {public.t: {compare: [n]}}'));

@@ -197,6 +197,19 @@ send_rows(Writer *writer, FoldedTable *table, RowTest test,
 	return send_job(writer, job, STATEMENT_BYTES, handler, error);
 }
 
+static bool
+find_present(Writer *writer, FoldedTable *table, RowTest test, Handler handler, Error *error)
+{
+	Job *job = select_rows(writer, table, test);
+
+	sort_by_key(writer, table->route, job->list);
+	if (job->list.count >= MANY_KEYS)
+		statement_find_present_among_many(&writer->statement, table->route);
+	else if (job->list.count > 0)
+		statement_find_present(&writer->statement, table->route);
+	return send_job(writer, job, STATEMENT_BYTES, handler, error);
+}
+
 static Value
 keep_value(Arena *arena, const PGresult *result, int row, int column)
 {
@@ -286,7 +299,7 @@ bulk_probe(Writer *writer, FoldedTable *table, bool for_conflicts, bool *sent, E
 		return true;
 	*sent = true;
 	table->probed = true;
-	return send_rows(writer, table, is_new, statement_find_present, order_listed_rows, error) &&
+	return find_present(writer, table, is_new, order_listed_rows, error) &&
 		   send_rows(writer, table, is_expected, statement_find_amiss, order_listed_rows, error);
 }
 
@@ -395,7 +408,7 @@ bool
 bulk_write(Writer *writer, FoldedTable *table, Error *error)
 {
 	if (table->route->match == MATCH_KEY && !table->probed && !table->inserts_only &&
-		!send_rows(writer, table, is_transient, statement_find_present, expect_no_row, error))
+		!find_present(writer, table, is_transient, expect_no_row, error))
 		return false;
 	return (table->inserts_only ||
 			(send_rows(writer, table, is_deleted, statement_delete_all, expect_every_row, error) &&

@@ -36,7 +36,7 @@ clause_table(Statement *statement)
 }
 
 void
-clause_text(Statement *statement, Image image, const RouteColumn *column)
+clause_parameter(Statement *statement, Image image, const RouteColumn *column)
 {
 	int source = column != NULL ? column->source : 0;
 	int16 *number = &statement->numbers[image][source];
@@ -53,14 +53,14 @@ clause_text(Statement *statement, Image image, const RouteColumn *column)
 void
 clause_value(Statement *statement, Image image, const RouteColumn *column)
 {
-	clause_text(statement, image, column);
+	clause_parameter(statement, image, column);
 	clause_add(statement, "::%s", column->target->cast);
 }
 
 void
 clause_stored(Statement *statement, Image image, const RouteColumn *column)
 {
-	clause_text(statement, image, column);
+	clause_parameter(statement, image, column);
 	clause_add(statement, "::%s", column->target->stored);
 }
 
@@ -90,7 +90,7 @@ clause_same(Statement *statement, const RouteColumn *column, Image image)
 	clause_add(statement, "coalesce(");
 	clause_compare(statement, column, "=", image);
 	clause_add(statement, ", num_nulls(t.%s, ", column->target->quoted);
-	clause_text(statement, image, column);
+	clause_parameter(statement, image, column);
 	clause_add(statement, ") = 2)");
 }
 

@@ -20,8 +20,9 @@ extern void clause_separate(Statement *statement, const char **separator, const 
 /* The target table, as t. */
 extern void clause_table(Statement *statement);
 
-/* The parameter as text. "column" is NULL for an image that has none. */
-extern void clause_text(Statement *statement, Image image, const RouteColumn *column);
+/* The parameter, as text or of the column's base type. "column" is NULL for an image that has none.
+ */
+extern void clause_parameter(Statement *statement, Image image, const RouteColumn *column);
 /* Cast for storing in the column. */
 extern void clause_value(Statement *statement, Image image, const RouteColumn *column);
 /* Cast as the column would have stored it, for comparing. */

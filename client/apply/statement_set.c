@@ -44,9 +44,9 @@ match_expected(Statement *statement)
 	if (statement->route->match == MATCH_ROW)
 	{
 		clause_add(statement, "t.ctid = ");
-		clause_text(statement, IMAGE_PLACE, NULL);
+		clause_parameter(statement, IMAGE_PLACE, NULL);
 		clause_add(statement, "::tid AND t.xmin::text = ");
-		clause_text(statement, IMAGE_VERSION, NULL);
+		clause_parameter(statement, IMAGE_VERSION, NULL);
 		return;
 	}
 	match_key(statement);
@@ -68,7 +68,7 @@ statement_insert_all(Statement *statement, const Route *route)
 	if (statement->argument_count == 0)
 	{
 		clause_add(statement, " ORDER BY ");
-		clause_text(statement, IMAGE_ORDINAL, NULL);
+		clause_parameter(statement, IMAGE_ORDINAL, NULL);
 	}
 }
 
@@ -141,31 +141,81 @@ statement_delete_all(Statement *statement, const Route *route)
 
 /* OFFSET keeps the subquery from becoming a join. */
 static void
-find_ordinals(Statement *statement, const Route *route, bool present)
+add_exists(Statement *statement, void (*match)(Statement *))
 {
-	clause_start(statement, route, true);
-	clause_add(statement, "SELECT ");
-	clause_text(statement, IMAGE_ORDINAL, NULL);
-	clause_add(statement, " FROM v WHERE %s EXISTS (SELECT FROM ", present ? "" : "NOT");
+	clause_add(statement, "EXISTS (SELECT FROM ");
 	clause_table(statement);
 	clause_add(statement, " WHERE ");
-	if (present)
-		match_key(statement);
-	else
-		match_expected(statement);
+	match(statement);
 	clause_add(statement, " OFFSET 0)");
+}
+
+static void
+select_ordinals(Statement *statement)
+{
+	clause_add(statement, "SELECT ");
+	clause_parameter(statement, IMAGE_ORDINAL, NULL);
+	clause_add(statement, " FROM v WHERE ");
+}
+
+/* The first column of the key's index, if it is a number that has min() and max(); or NULL. */
+static const RouteColumn *
+leading_number_column(const Route *route)
+{
+	foreach_column (column, route)
+	{
+		const TableColumn *target = column->target;
+
+		if (column->matched && target->number == route->leading_number)
+			return target->number_type && target->canonical ? column : NULL;
+	}
+	return NULL;
 }
 
 void
 statement_find_present(Statement *statement, const Route *route)
 {
-	find_ordinals(statement, route, true);
+	clause_start(statement, route, true);
+	select_ordinals(statement);
+	add_exists(statement, match_key);
+}
+
+/* Keys from a sequence lie where the target has few rows or none, so one short scan clears most. */
+void
+statement_find_present_among_many(Statement *statement, const Route *route)
+{
+	const RouteColumn *column = leading_number_column(route);
+
+	if (column == NULL)
+	{
+		statement_find_present(statement, route);
+		return;
+	}
+	clause_start(statement, route, true);
+	clause_add(statement, ", near AS (SELECT t.%s::%s FROM ", column->target->quoted,
+			   column->target->cast);
+	clause_table(statement);
+	clause_add(statement, " WHERE t.%s::%s BETWEEN (SELECT min(", column->target->quoted,
+			   column->target->cast);
+	clause_stored(statement, IMAGE_KEY, column);
+	clause_add(statement, ") FROM v) AND (SELECT max(");
+	clause_stored(statement, IMAGE_KEY, column);
+	clause_add(statement, ") FROM v) LIMIT %d) ", MANY_KEYS);
+	select_ordinals(statement);
+	clause_add(statement, "CASE WHEN (SELECT count(*) < %d FROM near) AND ", MANY_KEYS);
+	clause_stored(statement, IMAGE_KEY, column);
+	clause_add(statement, " NOT IN (TABLE near) THEN false ELSE ");
+	add_exists(statement, match_key);
+	clause_add(statement, " END");
 }
 
 void
 statement_find_amiss(Statement *statement, const Route *route)
 {
-	find_ordinals(statement, route, false);
+	clause_start(statement, route, true);
+	select_ordinals(statement);
+	clause_add(statement, "NOT ");
+	add_exists(statement, match_expected);
 }
 
 /* A few values can use an index. "IS TRUE" makes many a hash table, whatever the estimates. */
@@ -197,9 +247,9 @@ statement_locate(Statement *statement, const Route *route, const bool *filters, 
 	clause_add(statement, ", wanted AS (SELECT ");
 	clause_row_text(statement, true);
 	clause_add(statement, " AS image, ");
-	clause_text(statement, IMAGE_ORDINAL, NULL);
+	clause_parameter(statement, IMAGE_ORDINAL, NULL);
 	clause_add(statement, "::integer AS ordinal, ");
-	clause_text(statement, IMAGE_COUNT, NULL);
+	clause_parameter(statement, IMAGE_COUNT, NULL);
 	clause_add(
 		statement,
 		"::integer AS need FROM v) SELECT ordinal, place, version FROM"

@@ -121,7 +121,7 @@ add_takes(const Single *single, const Rule *rule)
 	if (rule->use == RESOLVE_MAX || rule->use == RESOLVE_MIN)
 	{
 		clause_add(statement, " AND ");
-		clause_text(statement, IMAGE_AFTER, by);
+		clause_parameter(statement, IMAGE_AFTER, by);
 		clause_add(statement, " IS NOT NULL");
 	}
 	clause_add(statement, ")");
@@ -180,9 +180,9 @@ add_delta(const Single *single, const RouteColumn *column)
 		type == INT2OID || type == INT4OID || type == INT8OID ? "numeric" : column->target->cast;
 
 	clause_add(statement, "(coalesce(t.%s::%s, '0') + (", column->target->quoted, sum);
-	clause_text(statement, IMAGE_AFTER, column);
+	clause_parameter(statement, IMAGE_AFTER, column);
 	clause_add(statement, "::%s - coalesce(", sum);
-	clause_text(statement, IMAGE_BEFORE, column);
+	clause_parameter(statement, IMAGE_BEFORE, column);
 	clause_add(statement, "::%s, '0')))::%s", sum, column->target->cast);
 }
 

@@ -26,8 +26,7 @@ typedef enum Phase
 
 extern const char *phase_name(Phase phase);
 
-/* Notes that "run" keeps, so that other verbs move the replication as it would. Each is "on" or
- * absent. */
+/* Kept by "run", so that other verbs move the replication as it would. Each is "on" or absent. */
 #define NOTE_DDL "ddl"
 #define NOTE_TWO_WAY "two-way"
 #define NOTE_MAPPED "mapped" /* it has a config with filters, names or rules */
