@@ -9,9 +9,7 @@
 
 #include "command/options.h"
 
-/* On an ended replication, with the name of the one that leads back. */
-#define NOTE_REVERSED "reversed"
-/* On that one, with the name of the ended one. */
+/* On the replication that leads back, with the name of the ended one. */
 #define NOTE_REVERSES "reverses"
 
 /* Changes nothing: refuses what would make reverse_prepare fail. */

@@ -117,7 +117,7 @@ state_load(Conn *target, const char *name, Replication *replication, Error *erro
 		target, error,
 		"SELECT f.version, j->>'source_system', j->>'decoder', j->>'phase',"
 		" j->>'position', j->>'hold_at', j->>'generation', n->>'" NOTE_DDL "' = 'on',"
-		" n->>'" NOTE_TWO_WAY "' = 'on', n->>'" NOTE_MAPPED "' = 'on', n->>'reversed'"
+		" n->>'" NOTE_TWO_WAY "' = 'on', n->>'" NOTE_MAPPED "' = 'on', n->>'" NOTE_REVERSED "'"
 		" FROM (SELECT max(version) AS version FROM walferry_state.format) f"
 		" LEFT JOIN (SELECT to_json(r) AS j FROM walferry_state.replications r"
 		"  WHERE name = $1) r ON true,"

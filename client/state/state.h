@@ -31,6 +31,9 @@ extern const char *phase_name(Phase phase);
 #define NOTE_TWO_WAY "two-way"
 #define NOTE_MAPPED "mapped" /* it has a config with filters, names or rules */
 
+/* On an ended replication, with the name of the one that leads back. */
+#define NOTE_REVERSED "reversed"
+
 typedef struct Replication
 {
 	bool exists;
