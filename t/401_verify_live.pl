@@ -123,6 +123,15 @@ subtest 'two-way' => sub {
 	$s->walferry_ok([ 'verify', '--two-way' ], 'verify waits for the opposite direction');
 	is($s->source_sql('SELECT count(*) FROM walferry_state.conflicts'), 0, 'the repair does not echo');
 
+	my $blocker = $s->source_session;
+	$blocker->query_safe('BEGIN; LOCK t IN SHARE MODE');
+	$s->target_sql('INSERT INTO t VALUES (102)');
+	my $resync = $s->start('resync', 't');
+	$resync->wait_for_log(qr/replicates the other way/);
+	$blocker->quit;
+	is($resync->wait_for_exit, 0, 'resync waits for it too');
+	is($s->target_sql('SELECT max(id) FROM t'), 102, 'and so keeps a row that was on its way');
+
 	$s->target_sql(q{SELECT setval('t_id_seq', 1000)});
 	$s->walferry_ok([ 'cutover', '--two-way' ]);
 	is($s->target_sql('SELECT last_value FROM t_id_seq'), 1000, 'cutover leaves sequences alone');

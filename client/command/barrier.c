@@ -5,32 +5,12 @@
 #include "base/text.h"
 #include "command/barrier.h"
 #include "command/follow.h"
+#include "command/opposite.h"
 #include "state/hold.h"
 
 #define MAX_OVERRUNS 10
 #define POLL_MS 10
 #define SHORT_TRANSACTION_POLLS 20
-
-bool
-barrier_find_opposite(Conn *source, Conn *target, char **name, Error *error)
-{
-	PGresult *names =
-		conn_select(source, error, "SELECT name, source_system FROM walferry_state.replications");
-	bool ok = names != NULL || error_is(error, "42P01") || error_is(error, "3F000") ||
-			  error_is(error, "42501");
-
-	*name = NULL;
-	for (int i = 0; ok && *name == NULL && i < PQntuples(names); i++)
-	{
-		SlotInfo slot;
-
-		ok = slot_inspect(target, result_text(names, i, 0), &slot, error);
-		if (ok && slot.ours && strcmp(slot.system, result_text(names, i, 1)) == 0)
-			*name = pg_strdup(result_text(names, i, 0));
-	}
-	PQclear(names);
-	return ok;
-}
 
 bool
 barrier_open(Barrier *barrier, const Options *options, Error *error)
@@ -44,7 +24,7 @@ barrier_open(Barrier *barrier, const Options *options, Error *error)
 		(views[SIDE_SOURCE].conn = conn_open(options->source, CONN_SOURCE, error)) == NULL ||
 		(views[SIDE_TARGET].conn = conn_open(options->target, CONN_TARGET, error)) == NULL ||
 		!state_load(barrier->target, options->name, &barrier->replication, error) ||
-		!barrier_find_opposite(barrier->source, barrier->target, &barrier->opposite, error))
+		!opposite_find(barrier->source, barrier->target, &barrier->opposite, error))
 		return false;
 	barrier->exact = barrier->replication.exists && barrier->replication.decoder != DECODER_UNSET &&
 					 barrier->replication.reversed[0] == '\0';
@@ -72,36 +52,6 @@ give_up(Barrier *barrier, Error *error)
 	for (Side side = 0; side < SIDES; side++)
 		conn_rollback(barrier->views[side].conn);
 	return release_hold(barrier, error);
-}
-
-/* What was written to the target before now is on the source, provided that its "run" is going. */
-static bool
-wait_for_opposite(const Barrier *barrier, Error *error)
-{
-	Lsn now;
-
-	if (!source_now(barrier->target, &now, error))
-		return false;
-	for (;;)
-	{
-		Replication opposite;
-		int pid;
-
-		if (!state_load(barrier->source, barrier->opposite, &opposite, error) ||
-			!state_lock_holder(barrier->source, barrier->opposite, &pid, error))
-			return false;
-		if (!opposite.exists || opposite.position >= now)
-			return true;
-		if (pid == 0)
-		{
-			log_warning("the opposite direction \"%s\" is not running: what it has yet to apply "
-						"shows as a difference",
-						barrier->opposite);
-			return true;
-		}
-		if (!interrupt_sleep(POLL_MS, error))
-			return false;
-	}
 }
 
 /*
@@ -140,7 +90,8 @@ approach(Barrier *barrier, Error *error)
 {
 	Lsn now;
 
-	return (barrier->opposite == NULL || wait_for_opposite(barrier, error)) &&
+	return (barrier->opposite == NULL ||
+			opposite_wait(barrier->source, barrier->target, barrier->opposite, error)) &&
 		   wait_for_long_writers(barrier, error) && source_now(barrier->source, &now, error) &&
 		   follow_drain(barrier->options, now, error);
 }

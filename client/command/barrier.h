@@ -38,7 +38,4 @@ extern bool barrier_take(Barrier *barrier, PlanFilter filter, const void *contex
 extern bool barrier_begin_write(const Barrier *barrier, Conn *writer, Error *error);
 extern void barrier_close(Barrier *barrier);
 
-/* The name of a replication from the target to the source, for the caller to free; or NULL. */
-extern bool barrier_find_opposite(Conn *source, Conn *target, char **name, Error *error);
-
 #endif

@@ -7,10 +7,10 @@
 #include "base/clock.h"
 #include "base/interrupt.h"
 #include "base/log.h"
-#include "command/barrier.h"
 #include "command/coverage.h"
 #include "command/fence.h"
 #include "command/follow.h"
+#include "command/opposite.h"
 #include "command/preflight.h"
 #include "command/resync.h"
 #include "command/reverse.h"
@@ -113,7 +113,7 @@ prepare(Cutover *cutover, Error *error)
 	if (!follow_validate(&follower, error) ||
 		!preflight_config(options, &cutover->replication, error) ||
 		!takeover_find(cutover->source, cutover->target, options->name, &takeover, error) ||
-		!barrier_find_opposite(cutover->source, cutover->target, &opposite, error))
+		!opposite_find(cutover->source, cutover->target, &opposite, error))
 		return false;
 	cutover->two_way = options->two_way || cutover->replication.two_way || opposite != NULL;
 	cutover->repeated = takeover == TAKEOVER_FENCED;

@@ -4,8 +4,10 @@
  */
 #include "postgres_fe.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "command/follow.h"
+#include "command/opposite.h"
 #include "command/preflight.h"
 #include "command/resync.h"
 #include "command/selection.h"
@@ -69,6 +71,23 @@ is_named(const Options *options, const ListedTable *table)
 }
 
 static bool
+mind_opposite(Conn *source, Conn *target, Error *error)
+{
+	char *opposite = NULL;
+	bool ok = opposite_find(source, target, &opposite, error);
+
+	if (ok && opposite != NULL)
+	{
+		log_warning(
+			"\"%s\" replicates the other way: the copy undoes what is written to these tables on the target meanwhile",
+			opposite);
+		ok = opposite_wait(source, target, opposite, error);
+	}
+	pg_free(opposite);
+	return ok;
+}
+
+static bool
 resync(Conn *source, Conn *target, const Options *options, Error *error)
 {
 	Follower follower = {.options = options, .source = source, .target = target};
@@ -81,7 +100,7 @@ resync(Conn *source, Conn *target, const Options *options, Error *error)
 		!preflight_config(options, &follower.replication, error) ||
 		!selection_check(source, options, error) ||
 		!takeover_find(source, target, options->name, &takeover, error) ||
-		!takeover_guard(takeover, "resync", error) ||
+		!takeover_guard(takeover, "resync", error) || !mind_opposite(source, target, error) ||
 		!resync_tables(source, target, options, is_named, &count, error))
 		return false;
 	printf("copied %d table%s again\n", count, count == 1 ? "" : "s");

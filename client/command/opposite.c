@@ -1,0 +1,59 @@
+#include "postgres_fe.h"
+
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "command/opposite.h"
+#include "state/state.h"
+#include "stream/slot.h"
+
+#define POLL_MS 10
+
+bool
+opposite_find(Conn *source, Conn *target, char **name, Error *error)
+{
+	PGresult *names =
+		conn_select(source, error, "SELECT name, source_system FROM walferry_state.replications");
+	bool ok = names != NULL || error_is(error, "42P01") || error_is(error, "3F000") ||
+			  error_is(error, "42501");
+
+	*name = NULL;
+	for (int i = 0; ok && *name == NULL && i < PQntuples(names); i++)
+	{
+		SlotInfo slot;
+
+		ok = slot_inspect(target, result_text(names, i, 0), &slot, error);
+		if (ok && slot.ours && strcmp(slot.system, result_text(names, i, 1)) == 0)
+			*name = pg_strdup(result_text(names, i, 0));
+	}
+	PQclear(names);
+	return ok;
+}
+
+bool
+opposite_wait(Conn *source, Conn *target, const char *name, Error *error)
+{
+	Lsn now;
+
+	if (!source_now(target, &now, error))
+		return false;
+	for (;;)
+	{
+		Replication opposite;
+		int pid;
+
+		if (!state_load(source, name, &opposite, error) ||
+			!state_lock_holder(source, name, &pid, error))
+			return false;
+		if (!opposite.exists || opposite.position >= now)
+			return true;
+		if (pid == 0)
+		{
+			log_warning("the opposite direction \"%s\" is not running: what it has yet to apply "
+						"is a difference, which --repair or resync would undo on the target alone",
+						name);
+			return true;
+		}
+		if (!interrupt_sleep(POLL_MS, error))
+			return false;
+	}
+}
