@@ -158,6 +158,12 @@ subtest 'what the running client does not know of' => sub {
 
 	$s->source_sql('CREATE UNIQUE INDEX ON a (n)');
 	$s->walferry_exits([ @cutover, $same ], 0, qr/schema differs.*the 1 statement/s, 'a missing index is a warning');
+
+	$s->walferry_ok([ 'cutover', '--unfence' ]);
+	$s->target_sql('ALTER TABLE a ADD CHECK (id < 2)');
+	$s->source_sql('INSERT INTO a VALUES (2)');
+	$s->walferry_exits([ @cutover, $s->config('{ddl: stop, include: [a, b, new*], on-error: discard-row}') ],
+		0, qr/skipped or discarded \(1 in all\)/, 'and so is a discarded row');
 	$s->finish;
 };
 

@@ -177,6 +177,22 @@ catch_up(Cutover *cutover, Error *error)
 }
 
 static bool
+warn_of_losses(const Cutover *cutover, Error *error)
+{
+	PGresult *lost =
+		conn_select(cutover->target, error,
+					"SELECT sum(count) FROM walferry_state.conflict_counts WHERE name = $1"
+					" AND conflict IN ('refused', 'skipped') HAVING sum(count) > 0",
+					cutover->options->name);
+
+	if (PQntuples(lost) > 0)
+		log_warning(
+			"changes were skipped or discarded (%s in all): unless those rows have been mended, the target differs; see \"walferry conflicts\"",
+			result_text(lost, 0, 0));
+	return conn_discard(lost);
+}
+
+static bool
 verify(const Cutover *cutover, Error *error)
 {
 	Options plain = *cutover->options;
@@ -187,7 +203,7 @@ verify(const Cutover *cutover, Error *error)
 	else if (plain.no_verify)
 	{
 		printf("rows: not verified\n");
-		return true;
+		return warn_of_losses(cutover, error);
 	}
 	plain.json = plain.repair = false;
 	return command_verify(&plain, error);

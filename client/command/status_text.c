@@ -88,15 +88,16 @@ static void
 print_table(const json_t *table)
 {
 	int64 total = field_number(table, "bytes_total");
+	int64 rows = field_number(table, "rows_copied");
 	char progress[16] = "";
 
 	/* The total is an estimate. */
 	if (strcmp(field_text(table, "status"), "copying") == 0 && total > 0)
 		snprintf(progress, sizeof(progress), " %d%%",
 				 (int) Min(99, 100 * field_number(table, "bytes_copied") / total));
-	print_line("", "%s.%s: %s%s, " INT64_FORMAT " rows copied", field_text(table, "schema"),
-			   field_text(table, "table"), field_text(table, "status"), progress,
-			   field_number(table, "rows_copied"));
+	print_line("", "%s.%s: %s%s, " INT64_FORMAT " row%s copied", field_text(table, "schema"),
+			   field_text(table, "table"), field_text(table, "status"), progress, rows,
+			   rows == 1 ? "" : "s");
 }
 
 static void
