@@ -140,9 +140,9 @@ subtest q{a target's own names and rows} => sub {
 	apply($s, qw(--existing-rows merge));
 	is($rows->('t'), '{1,100}', 'a later copy is merged too');
 
-	capture($s, '--config', $s->config("exclude: [public.t]\n"));
 	$s->source_sql('UPDATE t SET id = 3');
-	capture($s, '--config', $s->config("exclude: [public.t]\n"));
+	like(capture($s, '--config', $s->config("exclude: [public.t]\n"))->{stderr},
+		qr/public.t is no longer captured/);
 	capture($s);
 	apply($s, qw(--existing-rows merge));
 	is($rows->('t'), '{3}', 'unless changes were missed');
@@ -281,6 +281,22 @@ subtest 'print-trail' => sub {
 		JSON
 	is($lines[-1],
 		'{"op":"sequence","schema":"public","sequence":"t_id_seq","last_value":2,"is_called":true}');
+
+	$s->source_sql("SELECT pg_create_logical_replication_slot('plain', 'walferry')");
+	$s->source_sql(<<~"SQL") for 'FULL', 'DEFAULT', 'NOTHING', 'USING INDEX t_pkey';
+		ALTER TABLE t ALTER body SET STORAGE EXTERNAL, REPLICA IDENTITY $_;
+		INSERT INTO t (n, body) VALUES (1e-7, repeat('x', 2500));
+		UPDATE t SET ok = false;
+		UPDATE t SET id = -id;
+		DELETE FROM t;
+		SQL
+	capture($s);
+	my $plain = $s->source_sql("SELECT data FROM pg_logical_slot_get_changes('plain', NULL, NULL)");
+	my ($first) = $plain =~ /(.*)/;
+	my ($printed) = walferry('print-trail', '--trail', trail_of($s))->{stdout} =~ /(\Q$first\E.*)/s;
+	is_deeply([ grep { !/"op":"(?:segment|sequence|position)"/ } split /\n/, $printed ],
+		[ split /\n/, $plain ], q{changes look as in the plugin's default format});
+	$s->source_sql("SELECT pg_drop_replication_slot('plain')");
 	like(walferry('print-trail', '--trail', $s->tempdir)->{stderr}, qr/there is no trail in/);
 	$s->finish;
 };

@@ -235,7 +235,10 @@ survey_tables(Recorder *recorder, const Options *options, Capture *capture, Erro
 								  (named && selection_takes(&options->arguments, table->lineage))))
 			roster_want(roster, table->oid);
 		else if (!table->included && coverage == COVERAGE_WHOLE)
+		{
+			log_info("%s.%s is no longer captured", table->table.schema, table->table.name);
 			roster_set(roster, table->oid, COVERAGE_LAPSED);
+		}
 	}
 	ok = ok && record_roster(recorder, error) && appender_sync(recorder->appender, error);
 	capture->requested |= ok;

@@ -106,25 +106,37 @@ print_row(FILE *out, const char *member, const Relation *relation, const Value *
 	fputc('}', out);
 }
 
-/* The key's columns or, given a row, those that it lacks; nothing if there are none. */
+/* The key's columns or, given a row, those that it lacks. */
+static bool
+is_named(const Relation *relation, const Value *row, int column)
+{
+	return row != NULL ? row[column].length == VALUE_ABSENT : relation->columns[column].key;
+}
+
+static bool
+has_names(const Relation *relation, const Value *row)
+{
+	for (int i = 0; i < relation->column_count; i++)
+		if (is_named(relation, row, i))
+			return true;
+	return false;
+}
+
 static void
 print_names(FILE *out, const char *member, const Relation *relation, const Value *row)
 {
-	bool any = false;
+	const char *separator = "";
 
+	fprintf(out, ",\"%s\":[", member);
 	for (int i = 0; i < relation->column_count; i++)
 	{
-		if (row != NULL ? row[i].length != VALUE_ABSENT : !relation->columns[i].key)
+		if (!is_named(relation, row, i))
 			continue;
-		if (any)
-			fputc(',', out);
-		else
-			fprintf(out, ",\"%s\":[", member);
+		fputs(separator, out);
 		print_string(out, relation->columns[i].name);
-		any = true;
+		separator = ",";
 	}
-	if (any)
-		fputc(']', out);
+	fputc(']', out);
 }
 
 static const char *
@@ -167,15 +179,6 @@ describe(ChangePrinter *printer, Relation *relation)
 	fputs("]}\n", out);
 }
 
-static bool
-has_key(const Relation *relation)
-{
-	for (int i = 0; i < relation->column_count; i++)
-		if (relation->columns[i].key)
-			return true;
-	return false;
-}
-
 static void
 print_change(ChangePrinter *printer, const Change *change)
 {
@@ -192,16 +195,15 @@ print_change(ChangePrinter *printer, const Change *change)
 		return;
 	}
 	print_table_name(out, relation->table);
-	if (has_key(relation))
+	if (has_names(relation, NULL))
 		print_row(out, "key", relation, change->old_row != NULL ? change->old_row : change->new_row,
 				  true);
+	if (change->new_row != NULL)
+		print_row(out, "new", relation, change->new_row, false);
 	if (change->old_row != NULL && relation->identity == REPLICA_IDENTITY_FULL)
 		print_row(out, "old", relation, change->old_row, false);
-	if (change->new_row != NULL)
-	{
-		print_row(out, "new", relation, change->new_row, false);
+	if (change->new_row != NULL && has_names(relation, change->new_row))
 		print_names(out, "unchanged", relation, change->new_row);
-	}
 	fputs("}\n", out);
 }
 
