@@ -1,230 +1,20 @@
 #include "postgres_fe.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/arena.h"
-#include "base/interrupt.h"
 #include "copy/pg_dump.h"
+#include "copy/pg_dump_child.h"
 
-/* How many major versions past the source's are looked for in the usual folders. */
-#define NEWER_MAJORS 10
 /* Within this, DDL that waits for the copy's locks is not kept waiting by pg_dump behind it. */
 #define LOCK_WAIT "--lock-wait-timeout=2s"
-#define MAX_DUMP_BYTES (512 * 1024 * 1024)
 #define FIXED_ARGUMENTS 20
-
-static const char *const usual_paths[] = {
-	"/usr/lib/postgresql/%d/bin/pg_dump", "/usr/pgsql-%d/bin/pg_dump",
-	"/usr/lib/postgresql%d/bin/pg_dump", "/usr/libexec/postgresql%d/pg_dump",
-	"/opt/homebrew/opt/postgresql@%d/bin/pg_dump"};
 
 /* The database's defaults apply before pg_dump can override them, and shape the text it writes. */
 static const char session_options[] =
 	" -c statement_timeout=0 -c lock_timeout=0 -c idle_in_transaction_session_timeout=0"
 	" -c standard_conforming_strings=on -c quote_all_identifiers=off -c TimeZone=UTC"
 	" -c lc_monetary=C -c bytea_output=hex";
-
-typedef struct Child
-{
-	const char **arguments;
-	const char **environment;
-	StringInfo output;
-	StringInfoData messages;
-	int status;
-} Child;
-
-static bool
-collect(Child *child, int output, int messages, Error *error)
-{
-	struct pollfd waits[] = {{.fd = output, .events = POLLIN},
-							 {.fd = messages, .events = POLLIN},
-							 {.fd = interrupt_fd(), .events = POLLIN}};
-	StringInfo buffers[] = {child->output, &child->messages};
-
-	while (waits[0].fd >= 0 || waits[1].fd >= 0)
-	{
-		int ready = poll(waits, lengthof(waits), -1);
-
-		if (interrupt_requested())
-			return interrupt_error(error);
-		if (ready < 0 && errno != EINTR)
-			return error_set(error, "could not wait for pg_dump: %m");
-		for (size_t i = 0; ready > 0 && i < lengthof(buffers); i++)
-		{
-			char piece[16384];
-			ssize_t length;
-
-			if (waits[i].revents == 0)
-				continue;
-			length = read(waits[i].fd, piece, sizeof(piece));
-			if (length > 0)
-				appendBinaryStringInfo(buffers[i], piece, (int) length);
-			else if (length == 0 || errno != EINTR)
-				waits[i].fd = -1;
-			if (buffers[i]->len > MAX_DUMP_BYTES)
-				return error_set(error, "the dump of the schema is larger than 512 MB");
-		}
-	}
-	return true;
-}
-
-static int
-spawn(const Child *child, int output, int messages, pid_t *pid)
-{
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	sigset_t signals;
-	int failure;
-
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, messages, STDERR_FILENO);
-
-	/* So that it ends at its next write if we are killed. */
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGPIPE);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigdefault(&attributes, &signals);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
-
-	failure = posix_spawnp(pid, child->arguments[0], &actions, &attributes,
-						   (char *const *) child->arguments, (char *const *) child->environment);
-	posix_spawnattr_destroy(&attributes);
-	posix_spawn_file_actions_destroy(&actions);
-	return failure;
-}
-
-/* Runs it to its end. The caller frees child->messages. */
-static bool
-run_child(Child *child, Error *error)
-{
-	int ends[4] = {-1, -1, -1, -1};
-	pid_t pid = 0;
-	bool ok;
-
-	initStringInfo(&child->messages);
-	ok = pipe2(ends, O_CLOEXEC) == 0 && pipe2(ends + 2, O_CLOEXEC) == 0 &&
-		 (errno = spawn(child, ends[1], ends[3], &pid)) == 0;
-	if (!ok)
-		error_set(error, "could not run \"%s\": %m", child->arguments[0]);
-	for (size_t i = 1; i < lengthof(ends) && ends[i] >= 0; i += 2)
-		close(ends[i]);
-	if (ok)
-	{
-		ok = collect(child, ends[0], ends[2], error);
-		if (!ok)
-			kill(pid, SIGKILL);
-		while (waitpid(pid, &child->status, 0) < 0 && errno == EINTR)
-			;
-	}
-	for (size_t i = 0; i < lengthof(ends) && ends[i] >= 0; i += 2)
-		close(ends[i]);
-	return ok;
-}
-
-/* The major version is 0 if the program does not tell it. */
-static bool
-examine(const char *path, DumpProgram *program, Error *error)
-{
-	const char *arguments[] = {path, "--version", NULL};
-	StringInfoData output;
-	Child child = {
-		.arguments = arguments, .environment = (const char **) environ, .output = &output};
-	const char *version;
-	bool ok;
-
-	initStringInfo(&output);
-	ok = run_child(&child, error);
-	version = strstr(output.data, "(PostgreSQL) ");
-	strlcpy(program->path, path, sizeof(program->path));
-	program->major = version != NULL ? (int) strtol(strchr(version, ' '), NULL, 10) : 0;
-	pfree(output.data);
-	pfree(child.messages.data);
-	return ok;
-}
-
-/* Keeps the oldest that is new enough, or failing that the newest. */
-static void
-consider(const char *path, int major, DumpProgram *best)
-{
-	DumpProgram found;
-	Error ignored;
-
-	if (best->major == major || access(path, X_OK) != 0 || !examine(path, &found, &ignored))
-		return;
-	if (best->major < major ? found.major > best->major
-							: found.major >= major && found.major < best->major)
-		*best = found;
-}
-
-static void
-consider_usual(int version, int major, DumpProgram *best)
-{
-	for (size_t i = 0; i < lengthof(usual_paths); i++)
-	{
-		char path[MAXPGPATH];
-
-		snprintf(path, sizeof(path), usual_paths[i], version);
-		consider(path, major, best);
-	}
-}
-
-static void
-search(int major, DumpProgram *best)
-{
-	const char *folders = getenv("PATH");
-
-	consider_usual(major, major, best);
-	while (folders != NULL && *folders != '\0')
-	{
-		size_t length = strcspn(folders, ":");
-		char path[MAXPGPATH];
-
-		snprintf(path, sizeof(path), "%.*s/pg_dump", (int) length, folders);
-		if (length > 0)
-			consider(path, major, best);
-		folders += length + (folders[length] == ':');
-	}
-	for (int version = major + 1; version <= major + NEWER_MAJORS; version++)
-		consider_usual(version, major, best);
-}
-
-bool
-pg_dump_choose(const char *override, int source_version, DumpProgram *program, Error *error)
-{
-	int major = source_version / 10000;
-
-	*program = (DumpProgram){0};
-	if (override == NULL)
-		search(major, program);
-	else if (!examine(override, program, error))
-		return error_hint(error, "Check --pg-dump.");
-	if (interrupt_requested())
-		return interrupt_error(error);
-	if (program->major >= major)
-		return true;
-
-	if (program->major > 0)
-	{
-		error_set(error, "pg_dump is too old for the source");
-		error_detail(error, "\"%s\" is of PostgreSQL %d, and the source runs PostgreSQL %d.",
-					 program->path, program->major, major);
-	}
-	else if (override != NULL)
-		error_set(error, "\"%s\" is not pg_dump", override);
-	else
-		error_set(error, "could not find pg_dump");
-	return error_hint(error,
-					  "Install the client programs of PostgreSQL %d (postgresql-client-%d on "
-					  "Debian), or name its pg_dump with --pg-dump.",
-					  major, major);
-}
 
 static void
 append_setting(StringInfo out, const char *keyword, const char *value)
@@ -393,7 +183,7 @@ pg_dump_run(const DumpProgram *program, const Conn *source, const char *snapshot
 	}
 	child.environment = make_environment(&arena, source, service);
 
-	ok = run_child(&child, error) &&
+	ok = child_run(&child, error) &&
 		 (child.status == 0 || dump_failed(program, child.messages.data, error));
 	if (service != NULL)
 		(void) fclose(service);
