@@ -38,6 +38,13 @@ extern Delta delta_member(Delta delta, const Description *wanted);
 /* Whether the source no longer has this member of the target, or without a base never had it. */
 extern bool delta_lost_member(Delta delta, const Description *had);
 
+/* Without a base, a lost member may be the target's own. */
+static inline StatementKind
+delta_drop_kind(Delta delta)
+{
+	return delta.base != NULL ? STATEMENT_REQUIRED : STATEMENT_SURPLUS;
+}
+
 /* " COLLATE x" and the like: the prefix and the field, or nothing if there is no such field. */
 extern const char *diff_clause(Script *script, const char *prefix, const Description *desc,
 							   const char *field);

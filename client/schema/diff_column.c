@@ -254,8 +254,7 @@ reshape(Script *script, Delta delta)
 	desc_foreach_member(delta.have, member)
 	{
 		if (table && !desc_flag(member, "inherited") && delta_lost_member(delta, member))
-			script_add(script, delta.base != NULL ? STATEMENT_REQUIRED : STATEMENT_SURPLUS,
-					   "ALTER TABLE %s%N DROP COLUMN %I",
+			script_add(script, delta_drop_kind(delta), "ALTER TABLE %s%N DROP COLUMN %I",
 					   desc_flag(delta.want, "children_keep_columns") ? "ONLY " : "", delta.want,
 					   desc_text(member, "name"));
 	}

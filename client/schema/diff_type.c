@@ -74,9 +74,8 @@ alter_composite(Script *script, Delta delta)
 	desc_foreach_member(delta.have, attribute)
 	{
 		if (delta_lost_member(delta, attribute))
-			script_add(script, delta.base != NULL ? STATEMENT_REQUIRED : STATEMENT_SURPLUS,
-					   "ALTER TYPE %N DROP ATTRIBUTE %I CASCADE", delta.want,
-					   desc_text(attribute, "name"));
+			script_add(script, delta_drop_kind(delta), "ALTER TYPE %N DROP ATTRIBUTE %I CASCADE",
+					   delta.want, desc_text(attribute, "name"));
 	}
 	desc_foreach_member(delta.want, attribute)
 	{
@@ -109,8 +108,8 @@ diff_domain_constraints(Script *script, Delta delta)
 	desc_foreach_member(delta.have, check)
 	{
 		if (delta_lost_member(delta, check))
-			script_add(script, delta.base != NULL ? STATEMENT_REQUIRED : STATEMENT_SURPLUS,
-					   "ALTER DOMAIN %N DROP CONSTRAINT %I", delta.want, desc_text(check, "name"));
+			script_add(script, delta_drop_kind(delta), "ALTER DOMAIN %N DROP CONSTRAINT %I",
+					   delta.want, desc_text(check, "name"));
 	}
 	desc_foreach_member(delta.want, check)
 	{

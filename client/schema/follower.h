@@ -1,6 +1,6 @@
 /*
  * What the follower's files share. follower.c takes a record apart, agenda.c puts its changes in
- * order, replay.c makes one of them, tracking.c keeps walferry_state.tables current, and recopy.c
+ * order, replay*.c makes one of them, tracking.c keeps walferry_state.tables current, and recopy.c
  * deals with tables that wait for a copy. Nothing is remembered from one record to the next, so a
  * target transaction can be rolled back and repeated.
  */

@@ -13,6 +13,7 @@
 #define WAITING "name = $1 AND status NOT IN ('ready', 'ignored')"
 #define TRACKED_OID "to_regclass(format('%I.%I', target_schema, target_table))"
 #define VALIDATE_KEY(table, constraint) "'ddl validate ' || " table "::oid || ' ' || " constraint
+#define PUT_OFF "name = $1 AND key ~ '^ddl (validate|refresh) '"
 #define FOREIGN_KEY_VIOLATION "23503"
 
 bool
@@ -144,6 +145,13 @@ loosen_foreign_keys(DdlFollower *follower, const char *table, Error *error)
 	return ok;
 }
 
+/* A data exception or a violated constraint. */
+static bool
+is_about_rows(const Error *error)
+{
+	return error_is(error, "22") || error_is(error, "23");
+}
+
 static bool
 try_statement(DdlFollower *follower, Script *script, DdlStatement *statement, Error *error)
 {
@@ -161,7 +169,7 @@ run_past_waiting_rows(DdlFollower *follower, Script *script, DdlStatement *state
 
 	if (try_statement(follower, script, statement, error))
 		return true;
-	if (!error_is(error, "22") && !error_is(error, "23"))
+	if (!is_about_rows(error))
 		return false;
 	if (!recopy_tree(follower, table, true, error))
 		return false;
@@ -193,7 +201,6 @@ bool
 recopy_run_script(DdlFollower *follower, Script *script, const Description *want, Error *error)
 {
 	bool waiting;
-	Error refusal;
 
 	if (script->first == NULL)
 		return true;
@@ -202,9 +209,8 @@ recopy_run_script(DdlFollower *follower, Script *script, const Description *want
 	if (script_end_try(follower->target, script_run(script, follower->target, error), error))
 		return true;
 
-	refusal = *error;
-	if ((!error_is(&refusal, "22") && !error_is(&refusal, "23")) ||
-		!any_waiting(follower->target, follower->name, &waiting, error) || !waiting)
+	if (!is_about_rows(error) || !any_waiting(follower->target, follower->name, &waiting, error) ||
+		!waiting)
 		return false;
 	for (DdlStatement *statement = script->first; statement != NULL; statement = statement->next)
 	{
@@ -235,19 +241,19 @@ recopy_refresh(DdlFollower *follower, Script *script, const Description *view, E
 		follower->name, script_format(script, "%N", view));
 }
 
+/* clang-format off */
+static const char take_what_waited[] =
+	"WITH note AS (DELETE FROM walferry_state.notes WHERE " PUT_OFF " RETURNING key)"
+	" SELECT format('ALTER TABLE %s VALIDATE CONSTRAINT %I', conrelid::regclass, conname), 0::oid"
+	"  FROM note JOIN pg_constraint ON key = " VALIDATE_KEY("conrelid", "conname")
+	" UNION ALL SELECT 'REFRESH MATERIALIZED VIEW ' || oid::regclass, oid"
+	"  FROM note JOIN pg_class ON key = 'ddl refresh ' || oid WHERE relkind = 'm' ORDER BY 2";
+/* clang-format on */
+
 static bool
 run_what_waited(Conn *target, const char *name, Script *script, Error *error)
 {
-	PGresult *result = conn_select(
-		target, error,
-		"WITH note AS (DELETE FROM walferry_state.notes"
-		" WHERE name = $1 AND key ~ '^ddl (validate|refresh) ' RETURNING key)"
-		" SELECT format('ALTER TABLE %s VALIDATE CONSTRAINT %I', conrelid::regclass, conname), 0::oid"
-		"  FROM note JOIN pg_constraint ON key = " VALIDATE_KEY(
-			"conrelid",
-			"conname") " UNION ALL SELECT 'REFRESH MATERIALIZED VIEW ' || oid::regclass, oid"
-					   "  FROM note JOIN pg_class ON key = 'ddl refresh ' || oid WHERE relkind = 'm' ORDER BY 2",
-		name);
+	PGresult *result = conn_select(target, error, take_what_waited, name);
 	bool ok;
 
 	for (int row = 0; row < PQntuples(result); row++)
@@ -265,8 +271,7 @@ ddl_after_copy(Conn *target, const char *name, Error *error)
 	Script script = {.arena = &arena};
 	PGresult *due =
 		conn_select(target, error,
-					"SELECT FROM walferry_state.notes"
-					" WHERE name = $1 AND key ~ '^ddl (validate|refresh) '"
+					"SELECT FROM walferry_state.notes WHERE " PUT_OFF
 					" AND NOT EXISTS (SELECT FROM walferry_state.tables WHERE " WAITING ")",
 					name);
 	bool ok = due != NULL;

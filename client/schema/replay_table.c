@@ -1,0 +1,186 @@
+/*
+ * What becomes of a table's rows when it joins or leaves the replication, or is dropped.
+ */
+#include "postgres_fe.h"
+
+#include "base/text.h"
+#include "schema/diff.h"
+#include "schema/localize.h"
+#include "schema/replay.h"
+#include "state/state.h"
+
+/* Removes a note, and says whether it was there. */
+static bool
+take_note(DdlFollower *follower, const char *key, bool *found, Error *error)
+{
+	char *note;
+
+	if (!state_get_note(follower->target, follower->name, key, &note, error))
+		return false;
+	*found = note != NULL;
+	pg_free(note);
+	return !*found || state_set_note(follower->target, follower->name, key, NULL, error);
+}
+
+/* The note that says that the target had rows of its own in a table before the source made it. */
+static const char *
+borrowed_key(Replay *self, const Description *table)
+{
+	return script_format(&self->script, "ddl borrowed %s", text_number(desc_int(table, "id")).text);
+}
+
+bool
+replay_keep_table(Replay *self, bool *kept, Error *error)
+{
+	const Description *before = self->task->before;
+
+	if (!take_note(self->follower, borrowed_key(self, before), kept, error))
+		return false;
+	*kept |= self->tracking.shared && self->tracking.status != TABLE_IGNORED;
+	return !*kept ||
+		   follower_warn(self->follower, error,
+						 "not replicated: dropping %s, whose target has rows from elsewhere too",
+						 replay_label(self, before));
+}
+
+/* The note that says that a table of the target once had the source's rows, and may be emptied. */
+static const char *
+left_behind_key(Replay *self, const Description *table)
+{
+	return script_format(&self->script, "ddl left %N", table);
+}
+
+bool
+replay_leave_table(Replay *self, Error *error)
+{
+	DdlFollower *follower = self->follower;
+	Description *detached;
+
+	if (!replay_find(self, error))
+		return false;
+	if (self->lookup.found == NULL)
+		return true;
+	if (desc_flag(self->task->before, "bound") && !desc_flag(self->task->after, "bound"))
+	{
+		detached = json_deep_copy(self->base);
+		json_object_del(detached, "bound");
+		json_object_del(detached, "ancestors");
+		diff_object(&self->script, (Delta){self->lookup.found, self->base, detached});
+		json_decref(detached);
+	}
+	script_add(&self->script, STATEMENT_NOTE,
+			   "the config leaves out %s, so the target's %s is no longer kept up to date",
+			   replay_label(self, self->task->after), replay_label(self, self->base));
+	return state_set_note(follower->target, follower->name, left_behind_key(self, self->base), "",
+						  error) &&
+		   replay_run_script(self, self->base, error);
+}
+
+bool
+replay_check_withheld(Replay *self, Error *error)
+{
+	DdlFollower *follower = self->follower;
+	const Task *task = self->task;
+	TableConfig old =
+		mapping_config(follower->mapping, desc_lineage(&follower->arena, task->before));
+	TableConfig new =
+		mapping_config(follower->mapping, desc_lineage(&follower->arena, task->after));
+	const Description *column;
+
+	desc_foreach_member(task->after, column)
+	{
+		const char *was = desc_text(desc_member(task->before, column, "id"), "name");
+
+		if (was == NULL || mapping_target_column(&old, was) != NULL ||
+			mapping_target_column(&new, desc_text(column, "name")) == NULL)
+			continue;
+		error_set_code(error, EXIT_STOPPED,
+					   "the config excludes column \"%s\" of %s, which is now \"%s\" of %s", was,
+					   replay_label(self, task->before), desc_text(column, "name"),
+					   replay_label(self, task->after));
+		return error_hint(error, "Exclude it under its new name in the config, and run again.");
+	}
+	return true;
+}
+
+static bool
+note_own_rows(Replay *self, Error *error)
+{
+	DdlFollower *follower = self->follower;
+	PGresult *result;
+	bool has_rows;
+
+	if (self->tracking.exists && self->tracking.status == TABLE_READY)
+		return true;
+	result = conn_select(follower->target, error,
+						 script_format(&self->script, "SELECT FROM %N LIMIT 1", self->want));
+	has_rows = PQntuples(result) > 0;
+	if (!conn_discard(result))
+		return false;
+	return !has_rows ||
+		   (state_set_note(follower->target, follower->name, borrowed_key(self, self->want), "",
+						   error) &&
+			follower_warn(follower, error,
+						  "the source has a new %s, and the target has rows there already",
+						  replay_label(self, self->task->after)));
+}
+
+bool
+replay_adopt_table(Replay *self, bool *ours, Error *error)
+{
+	DdlFollower *follower = self->follower;
+	json_t *known;
+	Description *column;
+
+	if (!take_note(follower, left_behind_key(self, self->want), ours, error))
+		return false;
+	if (*ours)
+	{
+		/* Under numbers that no column has, each is compared by name, or else dropped. */
+		self->base = json_deep_copy(self->lookup.found);
+		desc_foreach_member(self->base, column)
+		{
+			const Description *wanted = desc_member(self->want, column, "name");
+
+			json_object_set_new(column, "id", json_integer(desc_int(wanted, "id")));
+		}
+		return true;
+	}
+
+	self->base = json_deep_copy(self->want);
+	known = json_array();
+	desc_foreach_member(self->base, column)
+	{
+		if (desc_member(self->lookup.found, column, "name") != NULL)
+			json_array_append(known, column);
+	}
+	json_object_set_new(self->base, "members", known);
+	return note_own_rows(self, error);
+}
+
+bool
+replay_track_table(Replay *self, bool ours, Error *error)
+{
+	const Task *task = self->task;
+	Tracking now = self->tracking;
+	bool joins = !localize_takes(self->follower->mapping, &self->follower->arena, task->before);
+	bool copied_ahead = now.status == TABLE_READY && now.copy_lsn >= self->follower->lsn;
+	bool again = false;
+
+	if (self->want == NULL)
+		now.status = TABLE_IGNORED;
+	else if (joins && (now.status != TABLE_READY || !now.exists))
+	{
+		/* Rows that are not ours are for --existing-rows to decide on. */
+		now.status = !task->needs_copy ? TABLE_READY : ours ? TABLE_STALE : TABLE_PENDING;
+		now.copy_lsn = LSN_NONE;
+		again = task->needs_copy && self->lookup.found != NULL;
+	}
+	else if (!now.exists)
+		return true;
+	else if (!joins)
+		again =
+			task->needs_copy || (copied_ahead && !desc_same(task->before, task->after, "members"));
+	return tracking_write(self->follower, task->after, now.status, now.copy_lsn, error) &&
+		   (!again || recopy_table(self->follower, (Oid) desc_int(task->after, "id"), error));
+}
