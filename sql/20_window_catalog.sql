@@ -63,21 +63,6 @@ JOIN pg_attribute a
   ON a.attrelid = t.storage AND a.attnum = s.position + (SELECT count(*) FROM walferry.control_column)
 WHERE NOT a.attisdropped;
 
-CREATE FUNCTION walferry.base_type(INOUT type oid, INOUT typmod integer, OUT not_null boolean)
-LANGUAGE sql STABLE AS $$
-    WITH RECURSIVE chain (type, typmod, not_null, depth) AS (
-        SELECT $1, $2, false, 0
-        UNION ALL
-        SELECT t.typbasetype, t.typtypmod, c.not_null OR t.typnotnull, c.depth + 1
-        FROM chain c JOIN pg_type t ON t.oid = c.type AND t.typtype = 'd')
-    SELECT type, typmod, not_null FROM chain ORDER BY depth DESC LIMIT 1
-$$;
-
-CREATE FUNCTION walferry.collate_clause(collation_oid oid) RETURNS text
-LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN collation_oid <> 0 THEN ' COLLATE ' || collation_oid::regcollation ELSE '' END
-$$;
-
 -- Checks a list of column names against those on offer. NULL stands for all of them.
 CREATE FUNCTION walferry.choose_columns(wanted text[], offered text[], relation regclass) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
