@@ -185,6 +185,18 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT walferry.capture(locked) FROM walferry.lock_change_set($1, must_own => true) locked
 $$;
 
+-- The server refuses a DELETE from a published table that has no replica identity, and a publication
+-- FOR ALL TABLES takes in change tables. Without one, logging the purged rows would be a waste.
+CREATE FUNCTION walferry.allow_purge(storage regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_class c, pg_publication p
+               WHERE c.oid = storage AND c.relreplident = 'd' AND p.puballtables AND p.pubdelete) THEN
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', storage);
+    END IF;
+END
+$$;
+
 -- One horizon for the whole set, so that a later subscriber never starts on part of a transaction.
 CREATE FUNCTION walferry.purge(change_set text) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -198,6 +210,7 @@ DECLARE
     total bigint := 0;
 BEGIN
     FOR storage IN SELECT t.storage FROM walferry.change_table t WHERE t.change_set = change_set LOOP
+        PERFORM walferry.allow_purge(storage);
         EXECUTE format('DELETE FROM %s WHERE cscn$ <= $1', storage) USING horizon;
         GET DIAGNOSTICS purged = ROW_COUNT;
         UPDATE walferry.change_table t SET purged_rows = t.purged_rows + purged WHERE t.storage = storage;

@@ -28,6 +28,11 @@ ROLLBACK;
 SELECT walferry.capture_changes('s');
 SELECT id FROM walferry.changes_s_item;
 
+-- A publication of all tables does not stand in the way of a purge.
+CREATE PUBLICATION everything FOR ALL TABLES;
+SELECT walferry.purge('s');
+DROP PUBLICATION everything;
+
 -- A gap is an error.
 \set VERBOSITY terse
 INSERT INTO item VALUES (3);
