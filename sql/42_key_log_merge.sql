@@ -241,9 +241,6 @@ DECLARE
     connection text;
     t walferry.key_log_table;
 BEGIN
-    IF cardinality(tables) = 0 THEN
-        RETURN;
-    END IF;
     connection := walferry.postgres_open_snapshot(server, tables);
     FOREACH t IN ARRAY tables LOOP
         RETURN QUERY SELECT t.schema_name, t.table_name, m.* FROM walferry.key_log_merge(connection, t) m;

@@ -161,10 +161,19 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT r.merged, r.deleted FROM walferry.key_log_refresh($1, ARRAY[walferry.key_log_lock_table($1, $2, $3)]) r
 $$;
 
+-- With nothing to refresh it fails, or the job of a restored target would go on in vain.
 CREATE FUNCTION walferry.refresh_increment(server text)
 RETURNS TABLE (schema_name name, table_name name, merged bigint, deleted bigint)
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM walferry.key_log_refresh($1, walferry.key_log_lock_server($1))
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tables walferry.key_log_table[] := walferry.key_log_lock_server(server);
+BEGIN
+    IF cardinality(tables) = 0 THEN
+        RAISE undefined_object USING MESSAGE = format('no table is replicated from server "%s"', server),
+            HINT = 'Call walferry.add_table_to_replica(), also after restoring this database from a dump.';
+    END IF;
+    RETURN QUERY SELECT * FROM walferry.key_log_refresh(server, tables);
+END
 $$;
 
 -- The source commits at once, so only what an earlier transaction merged may go, and only when

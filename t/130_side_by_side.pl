@@ -129,6 +129,19 @@ is($s->target_sql("$WRITES SELECT count(*) FROM item_changes"), 0, 'it takes wri
 $s->target_sql("DROP TABLE walferry.changes_shop_item CASCADE; $WINDOWS $WRITES");
 is($s->target_sql(q{SELECT walferry.extend_window('warehouse')}), 1, 'the windows can be set up again');
 $s->target_sql(q{SELECT walferry.drop_change_set('shop', force => true)});
+
+my $replica = $s->dbname . '_replica';
+system_or_bail('pg_dump', '--file', $s->tempdir . '/replica', $s->target->connstr($replica));
+$s->target_sql("DROP DATABASE $replica; CREATE DATABASE $replica");
+system_or_bail('psql', '-Xq', '-v', 'ON_ERROR_STOP=1', '--file', $s->tempdir . '/replica', $s->target->connstr($replica));
+$s->source_sql($WRITES);
+like(
+	($s->target->psql($replica, q{SELECT walferry.refresh_increment('src')}))[2],
+	qr/no table is replicated from server "src"/,
+	"a key log's restored target does not pass for fresh");
+replica_sql(q{SELECT walferry.add_table_to_replica('src', 'public', 'item', replace => true)});
+$s->source_sql($WRITES);
+refreshes('and its tables can be added again');
 $s->finish;
 
 done_testing();
