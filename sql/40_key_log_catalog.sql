@@ -44,7 +44,8 @@ CREATE TYPE walferry.key_log_shape AS (
     owner text,
     is_logging boolean,
     fingerprint text,                   -- changes with whatever can change rows unseen by the log
-    database text                       -- tells one running database from another
+    database text,                      -- tells one running database from another
+    timeline integer                    -- a new one may have lost transactions that the other side has seen
 );
 
 -- A comma-separated list. In the template, %1$ is a name and %2$ its position.

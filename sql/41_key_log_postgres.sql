@@ -79,7 +79,10 @@ LANGUAGE sql STABLE AS $$
         SELECT ROW(a.names, a.types, a.collations, a.not_null, a.generated, k.names, k.operators,
                    CASE c.relkind WHEN 'r' THEN 'ONLY ' ELSE '' END || c.oid::regclass, c.relowner::regrole,
                    coalesce(g.is_logging, false), concat_ws(' ', c.oid, a.versions, g.versions, p.versions),
-                   concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), current_database()))::text
+                   concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), current_database()),
+                   -- A promotion shows in the second at once, and in the first from its checkpoint on.
+                   (SELECT greatest(timeline_id, min_recovery_end_timeline)
+                    FROM pg_control_checkpoint(), pg_control_recovery()))::text
         FROM pg_class c
         JOIN pg_namespace n ON n.oid = c.relnamespace
         CROSS JOIN LATERAL (

@@ -176,12 +176,14 @@ $$;
 
 -- Of the target it covers what loses copied values wholesale: a new table, a TRUNCATE or other
 -- rewrite, and a column that was dropped and added again.
-CREATE FUNCTION walferry.key_log_fingerprint(t walferry.key_log_table, source walferry.key_log_shape) RETURNS text
+CREATE FUNCTION walferry.key_log_fingerprint(t walferry.key_log_table, source walferry.key_log_shape,
+                                             target walferry.key_log_shape) RETURNS text
 LANGUAGE sql STABLE AS $$
-    SELECT encode(sha256(convert_to(concat_ws(' ', source.fingerprint, target::oid, pg_relation_filenode(target),
+    SELECT encode(sha256(convert_to(concat_ws(' ', source.fingerprint, source.timeline, target.timeline,
+               relation::oid, pg_relation_filenode(relation),
                ARRAY(SELECT a.attnum FROM pg_attribute a
-                     WHERE a.attrelid = target AND a.attname = ANY (source.columns) ORDER BY 1)), 'UTF8')), 'hex')
-    FROM CAST(format('%I.%I', t.schema_name, t.table_name) AS regclass) target
+                     WHERE a.attrelid = relation AND a.attname = ANY (source.columns) ORDER BY 1)), 'UTF8')), 'hex')
+    FROM CAST(format('%I.%I', t.schema_name, t.table_name) AS regclass) relation
 $$;
 
 CREATE FUNCTION walferry.key_log_merge(connection text, t walferry.key_log_table, OUT merged bigint, OUT deleted bigint)
@@ -203,7 +205,7 @@ BEGIN
     END IF;
 
     -- After a change that the log cannot show, even the ids may be those of another log.
-    fingerprint := walferry.key_log_fingerprint(t, source);
+    fingerprint := walferry.key_log_fingerprint(t, source, target);
     reload := fingerprint IS DISTINCT FROM t.fingerprint;
     IF reload THEN
         DELETE FROM walferry.key_log_merged m WHERE m.log_name = t.log_name;

@@ -3,7 +3,8 @@
 use strict;
 use warnings;
 
-use PostgreSQL::Test::Utils qw(slurp_file);
+use File::Path              qw(remove_tree);
+use PostgreSQL::Test::Utils qw(slurp_file system_or_bail);
 use Test::More;
 use Walferry::Test;
 
@@ -270,6 +271,33 @@ $s->source_sql('UPDATE item SET id = id; ALTER TABLE item ENABLE ROW LEVEL SECUR
 fails(as_loader('refresh_increment'), qr/row-level security/, 'hidden rows are not taken for deleted ones');
 $s->target_sql('CREATE TABLE child (id int REFERENCES item ON DELETE CASCADE)');
 fails(as_loader('refresh_increment'), qr/GRANT SET ON PARAMETER/, 'it stops before a foreign key could fire');
+
+# As in a failover to a standby that lags, or a recovery to a point in time.
+sub lose_transactions
+{
+	my ($node, $work) = @_;
+	my ($data, $saved) = ($node->data_dir, $s->tempdir . '/saved');
+	$node->stop;
+	system_or_bail('cp', '-a', $data, $saved);
+	$node->start;
+	$work->();
+	$node->stop;
+	remove_tree($data);
+	system_or_bail('mv', $saved, $data);
+	$node->set_standby_mode;
+	$node->start;
+	return $node->promote;
+}
+
+begin_scenario('failover', 'CREATE TABLE item (id serial PRIMARY KEY); INSERT INTO item DEFAULT VALUES');
+add('item');
+lose_transactions($s->source, sub { $s->source_sql('INSERT INTO item VALUES (10)'); refresh('item'); });
+$s->source_sql('INSERT INTO item VALUES (20)');
+refreshes('item', '2|1', 'a source that has lost a merged change, and uses its log id again');
+$s->source_sql('CHECKPOINT');
+refreshes('item', '0|0', 'is loaded only once');
+lose_transactions($s->target, sub { $s->source_sql('INSERT INTO item VALUES (30)'); refresh('item'); clean('item'); });
+refreshes('item', '3|0', 'a target that has lost a change whose entry is cleaned');
 
 # pgbench's transactions keep the three sums equal, so any one snapshot has them so.
 begin_scenario('pgbench', 'SELECT');
