@@ -250,4 +250,27 @@ subtest 'without a superuser, and with pgoutput' => sub {
 	$s->finish;
 };
 
+subtest 'from a standby' => sub {
+	plan skip_all => 'a standby decodes from PostgreSQL 16 on' if $pair->source->pg_version < 16;
+	my $s = $pair->scenario('standby');
+	$s->source_sql('CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t DEFAULT VALUES');
+	$s->source->backup('base');
+	my $standby = PostgreSQL::Test::Cluster->new('standby', install_path => $s->source->install_path);
+	$standby->init_from_backup($s->source, 'base', has_streaming => 1);
+	$standby->append_conf('postgresql.conf', 'hot_standby_feedback = on');
+	$standby->start;
+	my @source = ('--source', $standby->connstr($s->dbname));
+	my $nudge = $s->pgbench('--no-vacuum', '--rate=20', '--time=600', '--file=' . $s->config('SELECT pg_log_standby_snapshot()'));
+
+	like($s->walferry_ok([ 'check', @source ])->{stdout}, qr/^warning: the source is a standby/m, 'check names its limits');
+	$s->sync(@source);
+	$s->walferry_exits([ 'cutover', '--fence', @source ], 2, qr/takes no --fence/);
+	like($s->walferry_ok([ 'cutover', @source ])->{stdout}, qr/ready only if that had replayed/, 'it may lag behind its primary');
+	$s->is_equal;
+	like($s->walferry_ok([ 'drop', @source ])->{stdout}, qr/on both sides/, 'drop writes nothing to it');
+	$nudge->stop;
+	$standby->stop;
+	$s->finish;
+};
+
 done_testing();

@@ -42,6 +42,31 @@ typedef enum Fact
 	F_RECORDS_DDL /* the source does, or this role may make it */
 } Fact;
 
+static void
+report_standby(Check *check)
+{
+	Findings *findings = &check->findings;
+	Finding *finding;
+
+	if (check->source->version < 160000)
+		finding = findings_add(findings, SEVERITY_PROBLEM, "source-standby",
+							   "the source is a standby, which cannot decode before PostgreSQL 16");
+	else if (check->copy.decoder == DECODER_PGOUTPUT || check->needs_ddl || check->two_way)
+		finding = findings_add(
+			findings, SEVERITY_PROBLEM, "source-standby",
+			"the source is a standby, and --decoder pgoutput, --ddl replicate and --two-way write to the source");
+	else
+	{
+		finding = findings_add(
+			findings, SEVERITY_WARNING, "source-standby",
+			"the source is a standby: DDL is not replicated, and cutover cannot fence it");
+		finding_detail(
+			finding,
+			"On an idle primary, each new slot waits for pg_log_standby_snapshot() there.");
+	}
+	finding_fix(finding, "Point --source at the primary.");
+}
+
 static bool
 check_settings(Check *check, const PGresult *facts)
 {
@@ -56,12 +81,8 @@ check_settings(Check *check, const PGresult *facts)
 						 "wal_level is \"%s\" on the source, and must be \"logical\"", wal_level);
 		finding_fix(finding, "ALTER SYSTEM SET wal_level = logical; -- then restart the source");
 	}
-	if (result_bool(facts, 0, F_STANDBY) && check->source->version < 160000)
-	{
-		finding = findings_add(&check->findings, SEVERITY_PROBLEM, "source-standby",
-							   "the source is a standby, which cannot decode before PostgreSQL 16");
-		finding_fix(finding, "Point --source at the primary.");
-	}
+	if (result_bool(facts, 0, F_STANDBY))
+		report_standby(check);
 	if (strcmp(result_text(facts, 0, F_ENCODING), "SQL_ASCII") == 0)
 	{
 		finding = findings_add(&check->findings, SEVERITY_WARNING, "encoding",
