@@ -3,8 +3,8 @@
 use strict;
 use warnings;
 
-use File::Path qw(remove_tree);
-use PostgreSQL::Test::Utils ();
+use File::Path qw(make_path remove_tree);
+use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 use Walferry::Test;
 use Walferry::Test::Package qw(command_output new_checkout version test_installation);
@@ -25,15 +25,22 @@ my ($client, $server) =
 like(command_output('dpkg-deb', '--field', $client, 'Depends'), qr/\blibpq5\b/, 'the client depends on libpq');
 like(command_output('dpkg-deb', '--field', $server, 'Depends'), qr/\bpostgresql-$major\b/,
 	'the plugin depends on its server');
-like(command_output('dpkg-deb', '--info', $client, 'postinst'), qr/systemd-sysusers/,
-	q{installing the client creates the service's user});
 like(command_output('apt-get', 'install', '--simulate', $client, $server), qr/^Conf walferry /m,
 	'apt can satisfy the dependencies');
 
-command_output('dpkg-deb', '--extract', $_, $root) for $client, $server;
+make_path("$root/var/lib/dpkg", "$root/etc");
+{
+	local $ENV{PATH} = "$ENV{PATH}:/usr/sbin:/sbin";
+	command_output('dpkg', "--root=$root", "--log=$root.log",
+		'--force-not-root,script-chrootless,depends', '--install', $client, $server);
+}
 remove_tree($checkout);
+like(slurp_file("$root/etc/passwd"), qr/^walferry:/m, q{installing the client creates the service's user});
 ok(-s "$root/usr/share/$_", "the client comes with $_")
   for 'man/man1/walferry.1.gz', 'bash-completion/completions/walferry', 'doc/walferry/docs/installing.md';
+my $manual = "$root/usr/share/doc/walferry/docs";
+my @links = map { slurp_file($_) =~ m{\]\(([\w./-]+[.]\w+)[#)]}g } glob "$manual/*.md";
+is_deeply([ grep { !-e "$manual/$_" } @links ], [], 'and with what the manual links to');
 
 test_installation($root, '/usr/bin');
 
