@@ -33,6 +33,19 @@ sub flip_bit
 	return write_bytes($path, $bytes);
 }
 
+# The number of its first segment, and its LSN.
+sub last_copy
+{
+	my ($trail) = @_;
+	my ($number, @found);
+	for my $line (printed($trail))
+	{
+		$number = $line->{number}        if $line->{op} eq 'segment';
+		@found = ($number, $line->{lsn}) if $line->{op} eq 'copy';
+	}
+	return @found;
+}
+
 subtest 'kill -9 of either end' => sub {
 	my $s = $pair->scenario('kills');
 	my %flags = (
@@ -174,9 +187,7 @@ subtest 'a copy that is gone, at exactly the position' => sub {
 	apply($s);
 	$s->target_sql('DELETE FROM t');
 	capture($s, 'public.t');
-	my @lines = printed(trail_of($s));
-	my $last_copy = (grep { $lines[$_]{op} eq 'copy' } 0 .. $#lines)[-1];
-	my $number = (grep { $_->{op} eq 'segment' } @lines[ 0 .. $last_copy ])[-1]{number};
+	my ($number) = last_copy(trail_of($s));
 
 	my ($before, $after) = map { clone_trail(trail_of($s)) } 1 .. 2;
 	unlink grep { basename($_, '.trail') >= $number } segments($before);
@@ -274,6 +285,32 @@ subtest 'a pump that is late, partial and out of order' => sub {
 	rename "$trail/delivery", "$trail/$holding[3]";
 	$s->wait_for_target($ROWS, '01234');
 	is($apply->stop, 0, 'apply has waited for each');
+	$s->finish;
+};
+
+subtest 'an LSN at or before the copy of a new table' => sub {
+	my $s = $pair->scenario('due');
+	my $lacks = qr/may lack tables/;
+	$s->source_sql('CREATE TABLE t (id int PRIMARY KEY)');
+	capture($s, '--ddl', 'stop');
+	$s->source_sql('CREATE TABLE fresh AS SELECT 1 AS id');
+	my $early = source_now($s);
+	$s->source_sql("INSERT INTO t VALUES ($_)") for 1 .. 2;
+	capture($s);
+	my $from = trail_of($s);
+	my ($number, $lsn) = last_copy($from);
+	my $trail = clone_trail($from);
+	unlink grep { basename($_, '.trail') >= $number } segments($trail);
+
+	my @until = ('apply', '--trail', $trail, '--until');
+	like($s->walferry_ok([ @until, $_ ])->{stderr}, $lacks, 'apply warns if it stops short of it')
+	  for $early, 'end';
+	my $apply = $s->start(@until, $lsn);
+	$apply->wait_for_log(qr/waiting for the copy/);
+	copy($_, $trail) for grep { basename($_, '.trail') >= $number } segments($from);
+	is($apply->wait_for_exit, 0);
+	unlike($apply->stderr, $lacks);
+	$s->is_equal('a copy at exactly that LSN is waited for and loaded');
 	$s->finish;
 };
 

@@ -14,6 +14,7 @@
 #include "command/verbs.h"
 #include "schema/ddl.h"
 #include "stream/slot.h"
+#include "trail/due.h"
 #include "trail/intake.h"
 #include "trail/reader.h"
 #include "trail/sequence_block.h"
@@ -265,13 +266,14 @@ set_sequences(const TrailApply *self, Error *error)
 	return ok;
 }
 
-/* A table that waits for a copy keeps --until going as far as that copy. */
+/* A table that waits for a copy keeps --until going as far as that copy. Others do not. */
 static bool
 follow_trail(TrailApply *self, Error *error)
 {
 	const Options *options = self->options;
 	Lsn until = options->until == UNTIL_LSN ? options->until_lsn : LSN_MAX;
 	bool reached = self->replication.position >= until;
+	CopyDue due = DUE_NONE;
 	int waiting;
 
 	if (options->until == UNTIL_LSN && !reached)
@@ -285,7 +287,16 @@ follow_trail(TrailApply *self, Error *error)
 
 		if (!intake_waiting(self->target, options->name, &waiting, error))
 			return false;
-		if (self->ended || (reached && waiting == 0))
+		if (waiting == 0 && (self->ended || reached))
+		{
+			/* The position stays before --until if no transaction lies in between. */
+			Lsn point = Max(self->replication.position, reached ? until : LSN_NONE);
+
+			due = due_copy(&self->trail, point, self->copied, error);
+			if (due != DUE_HERE)
+				break;
+		}
+		else if (self->ended)
 			break;
 		if (waiting > 0 && self->trail.follow && !trail_has_later_copy(&self->trail, self->copied))
 			log_report(LEVEL_WARNING, error);
@@ -294,8 +305,14 @@ follow_trail(TrailApply *self, Error *error)
 			(copy_ahead != 0 && !load_later_copy(self, copy_ahead, error)))
 			return false;
 	}
-	if (waiting > 0 || !set_sequences(self, error))
+	if (waiting > 0 || due == DUE_FAILED || !set_sequences(self, error))
 		return false;
+	if (due == DUE_LATER)
+	{
+		error_set(error, "the target may lack tables that capture had yet to copy at this point");
+		error_hint(error, "Apply up to the LSN that \"walferry capture --until now\" prints.");
+		log_report(LEVEL_WARNING, error);
+	}
 	/* Nothing tells the end of a trail from a last segment that has not been delivered. */
 	if (options->until == UNTIL_END)
 		log_info("applied up to %s, where the segments in \"%s\" end",

@@ -26,6 +26,15 @@ stored_copy_manifest(const Scan *scan, Manifest *manifest, Error *error)
 		   error_wrap(error, "in trail segment \"%s\"", scan->segment.path);
 }
 
+bool
+stored_copy_roster(Scan *scan, Roster *roster, Error *error)
+{
+	roster_free(roster);
+	return scan_load(scan, error) &&
+		   (roster_read(scan->contents.data, scan->contents.len, roster) ||
+			scan_damaged(scan, "the roster is invalid", error));
+}
+
 static bool
 note_table(StoredCopy *copy, const Scan *scan, Error *error)
 {
@@ -43,15 +52,11 @@ note_table(StoredCopy *copy, const Scan *scan, Error *error)
 static bool
 note_block(StoredCopy *copy, Scan *scan, Error *error)
 {
-	const StringInfoData *contents = &scan->contents;
-
 	switch (scan->frame.kind)
 	{
 		case BLOCK_ROSTER:
 			return copy->roster.decoder != DECODER_UNSET ||
-				   (scan_load(scan, error) &&
-					(roster_read(contents->data, contents->len, &copy->roster) ||
-					 scan_damaged(scan, "the roster is invalid", error)));
+				   stored_copy_roster(scan, &copy->roster, error);
 		case BLOCK_MANIFEST:
 			return scan_load(scan, error) && stored_copy_manifest(scan, &copy->manifest, error);
 		case BLOCK_SCHEMA:

@@ -52,5 +52,7 @@ extern RowSupplier stored_copy_rows(StoredCopy *copy);
 
 /* Replaces the manifest with that of the scan's block, which is loaded. */
 extern bool stored_copy_manifest(const Scan *scan, Manifest *manifest, Error *error);
+/* Loads the current block, which is a roster, in place of an earlier one. */
+extern bool stored_copy_roster(Scan *scan, Roster *roster, Error *error);
 
 #endif
