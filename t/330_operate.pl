@@ -196,4 +196,30 @@ for my $decoder (qw(walferry pgoutput))
 	$_->finish for $s, $other;
 }
 
+SKIP:
+{
+	my ($library) = glob '/usr/lib*{,/*}/faketime/libfaketime.so.1';
+	skip 'libfaketime is not installed', 1 if !$library && !$ENV{WALFERRY_TEST_NO_SKIP};
+
+	my $skewed = Walferry::Test->new;
+	{
+		local @ENV{qw(LD_PRELOAD FAKETIME)} = ($library, '+3h');
+		$skewed->source;
+	}
+	my $s = $skewed->scenario('clock');
+	my $ahead = sub { $s->target_sql("SELECT round(extract(epoch FROM $_[0] - now()) / 3600)") };
+	is($ahead->(q{'} . $s->source_sql('SELECT now()') . q{'::timestamptz}), 3, 'a source whose clock is ahead');
+
+	my $run = $s->start('run');
+	$s->wait_for_phase('stream');
+	wait_until(
+		'an idle position',
+		sub {
+			$s->source->safe_psql('postgres', 'SELECT pg_current_xact_id(), pg_logical_emit_message(true, $$$$, $$$$)');
+			return $s->target_sql('SELECT commit_time IS NOT NULL FROM walferry_state.replications') eq 't';
+		});
+	is($ahead->('(SELECT commit_time FROM walferry_state.replications)'), 3, 'lag is counted by its clock');
+	$s->finish;
+}
+
 done_testing();

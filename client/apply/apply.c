@@ -62,7 +62,7 @@ store_reached(Applier *applier, Error *error)
 
 		if (position <= ledger->durable)
 			return pipeline_drain(applier->pipeline, error);
-		if (ledger_store(ledger, position, applier->caught_up ? clock_wall() : 0, error))
+		if (ledger_store(ledger, position, applier->caught_up ? clock_source() : 0, error))
 			return true;
 		if (!ledger->outdated || !reload(applier, error))
 			return false;

@@ -145,7 +145,7 @@ advance(Applier *applier, const Chunk *chunk, Error *error)
 	if (!chunk->closes)
 		return true;
 	applier->reached = Max(applier->reached, last->end);
-	stats.lag_micros = Max(clock_wall() - last->time, 0);
+	stats.lag_micros = Max(clock_source() - last->time, 0);
 	if (!applier->ledger.open)
 		return true;
 	stats.transactions += chunk->last_transaction - chunk->first_transaction + 1;

@@ -6,6 +6,8 @@
 
 #define SECONDS_FROM_1970_TO_2000 INT64CONST(946684800)
 
+static _Atomic int64 source_ahead;
+
 static int64
 read_clock(clockid_t which)
 {
@@ -25,6 +27,18 @@ WallTime
 clock_wall(void)
 {
 	return read_clock(CLOCK_REALTIME) - SECONDS_FROM_1970_TO_2000 * MICROS_PER_SECOND;
+}
+
+WallTime
+clock_source(void)
+{
+	return clock_wall() + source_ahead;
+}
+
+void
+clock_set_source(WallTime now)
+{
+	source_ahead = now - clock_wall();
 }
 
 TimeText

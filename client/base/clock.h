@@ -18,6 +18,9 @@ typedef struct TimeText
 /* Never goes back; for durations. */
 extern int64 clock_steady(void);
 extern WallTime clock_wall(void);
+/* The time on the source, as last told; until then our own. For ages of commits. */
+extern WallTime clock_source(void);
+extern void clock_set_source(WallTime now);
 /* "2026-01-02T03:04:05.678901Z": for use as clock_format(time).text. */
 extern TimeText clock_format(WallTime time);
 

@@ -76,8 +76,11 @@ handle_message(SlotReader *self, Cursor message, Batch *batch, Error *error)
 
 	if (kind == 'k')
 	{
-		cursor_uint(&message, 8);
+		sent = (WallTime) cursor_uint(&message, 8);
 		self->reply_wanted |= cursor_uint(&message, 1) != 0;
+		/* Under backlog it may have waited in the socket. */
+		if (!message.overrun && !self->behind)
+			clock_set_source(sent);
 		if (!message.overrun)
 			batch_advance(batch, lsn);
 	}
@@ -244,6 +247,17 @@ set_intervals(SlotReader *self, Error *error)
 }
 
 static bool
+read_source_clock(Conn *conn, Error *error)
+{
+	PGresult *result = conn_script(
+		conn, "SELECT (extract(epoch FROM now() - '2000-01-01 UTC') * 1e6)::bigint", error);
+
+	if (result != NULL)
+		clock_set_source(result_int(result, 0, 0));
+	return conn_discard(result);
+}
+
+static bool
 start_streaming(SlotReader *self, const char *slot, Lsn start, Error *error)
 {
 	char *quoted = sql_name(slot);
@@ -291,8 +305,8 @@ slot_reader_open(const char *conninfo, const char *slot, DecoderKind kind, Decod
 	self->conn = slot_connect(conninfo, kind, error);
 	if (self->conn != NULL &&
 		(pipe(self->wake_pipe) == 0 || error_set(error, "could not create a pipe: %m")) &&
-		set_intervals(self, error) && start_streaming(self, slot, start, error) &&
-		recheck_slot(conninfo, slot, start, error))
+		set_intervals(self, error) && read_source_clock(self->conn, error) &&
+		start_streaming(self, slot, start, error) && recheck_slot(conninfo, slot, start, error))
 		return &self->reader;
 	free_reader(&self->reader);
 	return NULL;

@@ -161,7 +161,7 @@ add_batch(Recording *self, Batch *batch, Error *error)
 		self->open = transaction->end == LSN_NONE;
 		if (!self->open && !add_commit(self, transaction, last_whole, error))
 			return false;
-		stats.lag_micros = Max(0, clock_wall() - transaction->time);
+		stats.lag_micros = Max(0, clock_source() - transaction->time);
 	}
 	self->seen = Max(self->seen, Min(batch->end, self->limit));
 	return true;
