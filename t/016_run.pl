@@ -125,7 +125,10 @@ subtest 'a key that the config names' => sub {
 	$s->source_sql("UPDATE t SET n = n + 10, secret = 'y'; INSERT INTO t VALUES (3, 3, 'z')");
 	$s->sync(@config);
 	is($s->target_sql('SELECT id, m FROM other.u ORDER BY 1'), "1|11\n3|3\n|12", 'rows are found by it alone');
-	$s->walferry_exits(['verify'], 2, qr/runs with a config/, 'a verb that moves it needs the config');
+	$s->walferry_exits($_, 2, qr/runs with a config/, "$_->[0] needs the config") for ['verify'], \@RUN;
+	is($s->target_sql(q{SELECT to_regclass('t')}), q{}, 'so the excluded column is not copied');
+	$s->sync('--config', $s->config('jobs: 2'));
+	is($s->target_sql('SELECT count(secret) FROM t'), 3, 'until another config says so');
 	$s->finish;
 };
 

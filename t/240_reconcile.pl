@@ -24,11 +24,12 @@ for my $flags ([ '--ddl', 'stop' ], [])
 		INSERT INTO b VALUES (1, 'ok');
 		SQL
 	my @without = ('--config', $s->config('exclude: [public.b]'));
+	my @with = ('--config', $s->config('exclude: []'));
 	$s->sync(@$flags, @without);
 	is(statuses($s), 'a=ready b=ignored', 'an excluded table is tracked');
 
 	$s->source_sql('INSERT INTO b VALUES (2)');
-	like($s->sync->{stderr}, qr/copying 1 table/, 'once included, it alone is copied');
+	like($s->sync(@with)->{stderr}, qr/copying 1 table/, 'once included, it alone is copied');
 	$s->is_equal;
 	is(schema_of($s, 'target'), schema_of($s, 'source'), 'with all that belongs to it');
 
@@ -36,7 +37,7 @@ for my $flags ([ '--ddl', 'stop' ], [])
 	$s->sync(@without);
 	is(statuses($s) . ' ' . $s->target_sql('SELECT sum(id) FROM b'),
 		'a=ready b=ignored 3', 'excluded again, it gets no change');
-	$s->sync;
+	$s->sync(@with);
 	$s->is_equal('and comes back afresh');
 	unlike($s->sync->{stderr}, qr/copying/, 'then there is nothing to copy');
 

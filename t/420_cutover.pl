@@ -49,6 +49,7 @@ subtest 'what the stream does not carry' => sub {
 	$s->target_sql(q{SELECT lo_from_bytea(7, 'own')});
 
 	my $result = $s->walferry_exits(['cutover'], 0, qr/large objects were left out: .*only_here/);
+	unlike($result->{stderr}, qr/later changes/, 'an unlogged table is no longer left behind');
 	like($result->{stdout}, qr/214 in all, 214 copied.*^equal: .*writes were not stopped/ms, 'the report');
 	$s->is_equal('sequences, unlogged tables and materialized views', sequences => 1);
 	is($s->target_sql($objects), $s->source_sql($objects), 'large objects, with owners, grants and comments');

@@ -96,6 +96,7 @@ $s->sync(@limited);
 $s->is_equal('a superuser can start the recording for the client');
 $s->source_sql('ALTER EVENT TRIGGER walferry_sql_drop DISABLE');
 like($s->sync(@limited)->{stderr}, qr/no longer records DDL/, 'a trigger that is switched off is warned of');
+like($s->walferry_ok(['verify'])->{stderr}, qr/no longer records DDL/, 'also by a verb that drains');
 $s->walferry_ok(['drop']);
 is($s->source_sql($STATE), '0|1|1', 'an extension that the user created stays');
 $s->finish;

@@ -193,7 +193,7 @@ COMMIT;
 SQL
 $s->walferry_exits([qw(run --until now)], 4, qr/no replica identity/, 'a change to a new table without a key stops the run');
 $s->sync('--config', $s->config("exclude: [public.scratch, public.late_key]\n"));
-$s->sync;
+$s->sync('--config', $s->config("exclude: []\n"));
 $s->is_equal('excluding such tables for one run gets past it');
 like($s->walferry('schema-diff')->{stdout}, qr/FOREIGN KEY \(n\)/, 'and schema-diff has the key that was left out');
 

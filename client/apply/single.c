@@ -29,7 +29,8 @@ lacks_identity(const Item *item, Error *error)
 		error_set(error, "the change has no replica identity to find its row by");
 	error_hint(error,
 			   "On the source: ALTER TABLE %s REPLICA IDENTITY FULL; then \"walferry resync\" the "
-			   "table, and run again.",
+			   "table, and run again. If it is gone, or this transaction creates it, exclude it "
+			   "for one run.",
 			   table);
 	pg_free(table);
 	return false;

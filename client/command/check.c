@@ -58,7 +58,8 @@ preflight_config(const Options *options, const Replication *replication, Error *
 	if (!replication->mapped || !mapping_is_empty(&options->mapping))
 		return true;
 	error_set_code(error, EXIT_USAGE, "the replication \"%s\" runs with a config", options->name);
-	return error_hint(error, "Give the same --config, so that its filters and rules hold.");
+	return error_hint(error, "Give the same --config, so that its filters and rules hold. To end "
+							 "them, give run a config that has none.");
 }
 
 /* A side that refuses is one more finding, so that the other still gets its turn. */

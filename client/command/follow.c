@@ -3,6 +3,7 @@
 #include "apply/apply.h"
 #include "base/interrupt.h"
 #include "command/follow.h"
+#include "command/preflight.h"
 #include "command/retry.h"
 #include "schema/ddl.h"
 #include "state/hold.h"
@@ -278,14 +279,13 @@ drain(Follower *follower, Lsn lsn, Error *error)
 	bool locked = false;
 
 	if (!follow_require(follower->target, options->name, &follower->replication, error) ||
-		!refuse_reversed(options->name, &follower->replication, error))
+		!refuse_reversed(options->name, &follower->replication, error) ||
+		!preflight_config(options, &follower->replication, error))
 		return false;
-	if (follower->replication.mapped && mapping_is_empty(&options->mapping))
-	{
-		error_set_code(error, EXIT_USAGE, "the replication \"%s\" runs with a config",
-					   options->name);
-		return error_hint(error, "Give the same --config, so that its filters and rules hold.");
-	}
+	/* A client that is running looked only when it started. */
+	if (follows_ddl(follower) &&
+		!ddl_check_recording(follower->source, follower->target, options->name, error))
+		return false;
 	for (int pause = FIRST_POLL_MS;; pause = Min(pause + 1, LONGEST_POLL_MS))
 	{
 		if (!state_try_lock(follower->target, options->name, &locked, error))

@@ -9,6 +9,7 @@
 #include "command/follow.h"
 #include "command/preflight.h"
 #include "command/retry.h"
+#include "command/standby.h"
 #include "command/verbs.h"
 #include "schema/ddl.h"
 #include "stream/publication.h"
@@ -100,6 +101,10 @@ check_and_prepare(Follower *follower, Error *error)
 	if (replication->exists &&
 		!(follow_validate(follower, error) && check_decoder(follower, error)))
 		return false;
+	/* A config may have changed on purpose; one that is missing has been forgotten. */
+	if (follower->options->config == NULL &&
+		!preflight_config(follower->options, replication, error))
+		return false;
 	if (started && !(prepare(follower, error) && follow_publish(follower, error)))
 		return false;
 	return preflight_run(follower->source, follower->target, follower->options, replication,
@@ -169,7 +174,8 @@ undo_start(Conn *source, Conn *target, const Options *options, Error *error)
 	return slot_drop(source, options->name, error) &&
 		   (replication.decoder != DECODER_PGOUTPUT ||
 			publication_drop(source, options->name, error)) &&
-		   ddl_remove(source, options->name, error) && state_remove(target, options->name, error);
+		   (is_standby(source) || ddl_remove(source, options->name, error)) &&
+		   state_remove(target, options->name, error);
 }
 
 /* A first run that ends before it has changed the target leaves nothing that holds back WAL. */

@@ -268,7 +268,8 @@ note_omitted_rows(Restore *restore, const TableLoad *load)
 	if (load->keep && load->create && table->pages > 0)
 		omissions_add(restore->runner.omissions, label,
 					  "the target had no such table, and --existing-rows keep copies nothing");
-	else if (!load->keep && table->unlogged)
+	else if (!load->keep && table->unlogged &&
+			 !(load->empty_first && restore->replication.phase == PHASE_STREAM))
 		omissions_add(restore->runner.omissions, label,
 					  "an unlogged table is copied once, since the WAL has none of its changes");
 	pg_free(label);
