@@ -19,7 +19,7 @@ sub strings_of
 	return map { join(q{}, map { substr $_, 1, -1 } /$literal/g) =~ s/\\"/"/gr } @strings;
 }
 
-my $strings = join "\n", map { strings_of($_) } glob 'client/*/*.c plugin/*.c';
+my $strings = join "\n", map { strings_of($_) } glob 'client/*/*.[ch] plugin/*.c';
 
 sub is_in_source
 {

@@ -50,6 +50,11 @@ subtest 'awkward data, with the source switched off' => sub {
 		20_001, 'print-trail shows every copied row');
 	is(scalar(grep { length() < 2000 && !/"bulk"/ && !decode_json($_)->{op} } @lines), 0, 'as JSON');
 
+	$s->source_sql('DELETE FROM bulk WHERE id = 1');
+	$s->walferry_exits(['verify'], 3, qr/hint: .*walferry capture TABLE/, 'verify names the remedy for a trail');
+	$s->walferry_exits([ 'verify', '--repair' ], 1, qr/hint: .*walferry capture TABLE/, 'as does --repair');
+	$s->walferry_exits(['drop'], 0, qr/source is left alone/, 'one target is dropped');
+	is($s->source_sql('SELECT count(*) FROM pg_replication_slots'), 1, 'and the slot stays for the others');
 	is(walferry('drop', '--source', $s->source_conninfo, '--name', $s->name)->{exit},
 		0, 'drop needs no target');
 	is($s->source_sql('SELECT count(*) FROM pg_replication_slots'), 0, 'and removes the slot');

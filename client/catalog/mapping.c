@@ -100,6 +100,17 @@ mapping_target_table(const Mapping *mapping, TableName table)
 	return target;
 }
 
+bool
+mapping_leads_to(const Mapping *mapping, Lineage lineage, TableName target)
+{
+	for (int i = 0; i < lineage.count; i++)
+	{
+		if (table_name_equal(mapping_target_table(mapping, lineage.names[i]), target))
+			return true;
+	}
+	return false;
+}
+
 const char *
 mapping_target_column(const TableConfig *config, const char *column)
 {

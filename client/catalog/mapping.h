@@ -72,6 +72,8 @@ extern TableConfig mapping_config(const Mapping *mapping, Lineage lineage);
 extern const char *mapping_target_schema(const Mapping *mapping, const char *schema);
 /* By the table's own "target", else by its schema. The result points into the arguments. */
 extern TableName mapping_target_table(const Mapping *mapping, TableName table);
+/* Whether it sends the table there, or one of its ancestors. */
+extern bool mapping_leads_to(const Mapping *mapping, Lineage lineage, TableName target);
 /* NULL for an excluded column. */
 extern const char *mapping_target_column(const TableConfig *config, const char *column);
 

@@ -187,7 +187,9 @@ drop_sides(Conn *source, Conn *target, const Options *options, Error *error)
 	if (target != NULL &&
 		!(lock_name(target, name, error) && state_load(target, name, &replication, error)))
 		return false;
-	if (source != NULL && !drop_source(source, name, &replication, &outcome, error))
+	if (source != NULL && replication.exists && replication.decoder == DECODER_UNSET)
+		log_warning("the source is left alone: its trail may feed other targets");
+	else if (source != NULL && !drop_source(source, name, &replication, &outcome, error))
 		return false;
 	if (replication.exists)
 	{

@@ -34,6 +34,16 @@ typedef struct Verification
 	int samples_left;
 } Verification;
 
+#define TRAIL_REMEDY "\"walferry capture TABLE\" adds a fresh copy to the trail, for apply to load."
+
+static bool
+is_fed_from_trail(const Verification *verification)
+{
+	const Replication *replication = &verification->barrier.replication;
+
+	return replication->exists && replication->decoder == DECODER_UNSET;
+}
+
 static int
 samples_allowed(const Verification *verification)
 {
@@ -188,7 +198,7 @@ check_inexact(const Verification *verification, Error *error)
 		log_warning(
 			"\"%s\" has ended with cutover --reverse: comparing the two databases as they are",
 			options->name);
-	else if (verification->barrier.replication.exists)
+	else if (is_fed_from_trail(verification))
 		log_warning("\"%s\" is fed from a trail: comparing the two databases as they are",
 					options->name);
 	else
@@ -205,7 +215,10 @@ check_inexact(const Verification *verification, Error *error)
 	{
 		error_set(error, "cannot repair a target whose replication cannot be held");
 		error_detail(error, "The target has these replications: %s.", result_text(names, 0, 0));
-		error_hint(error, "Give --name if one of them follows this source's slot.");
+		error_hint(error, "%s",
+				   is_fed_from_trail(verification)
+					   ? TRAIL_REMEDY
+					   : "Give --name if one of them follows this source's slot.");
 	}
 	PQclear(names);
 	return !others;
@@ -260,6 +273,8 @@ command_verify(const Options *options, Error *error)
 			error_hint(error,
 					   "What the application has written to the target since the cutover "
 					   "shows as a difference, and \"walferry verify --repair\" would undo it.");
+		else if (is_fed_from_trail(&verification))
+			error_hint(error, TRAIL_REMEDY);
 		else if (!options->repair)
 			error_hint(error, "\"walferry verify --repair\" mends the rows, and \"walferry "
 							  "schema-diff\" shows what the target's tables lack.");

@@ -68,18 +68,6 @@ own_target(const Reconciliation *r, const ListedTable *table)
 							   : mapping_target_table(r->options->mapping, table->table);
 }
 
-/* Whether the config sends the table there, or one of its ancestors. */
-static bool
-leads_to(const Reconciliation *r, Lineage lineage, TableName target)
-{
-	for (int i = 0; i < lineage.count; i++)
-	{
-		if (table_name_equal(mapping_target_table(r->options->mapping, lineage.names[i]), target))
-			return true;
-	}
-	return false;
-}
-
 static const ListedTable *
 listed_table(const Lookup *lookup, Oid oid)
 {
@@ -128,7 +116,7 @@ copy_afresh(const Reconciliation *r, const Lookup *lookup, TrackedTable *row,
 
 	row->lineage = table->lineage;
 	row->target = own_target(r, table);
-	if (earlier != NULL && leads_to(r, table->lineage, earlier->target))
+	if (earlier != NULL && mapping_leads_to(r->options->mapping, table->lineage, earlier->target))
 		row->target = earlier->target;
 	else
 		earlier = NULL;
@@ -139,7 +127,8 @@ copy_afresh(const Reconciliation *r, const Lookup *lookup, TrackedTable *row,
 	{
 		const ListedTable *other = listed_table(lookup, occupant->oid);
 
-		if (other == NULL || other == table || !leads_to(r, other->lineage, row->target))
+		if (other == NULL || other == table ||
+			!mapping_leads_to(r->options->mapping, other->lineage, row->target))
 			earlier = occupant;
 	}
 	row->status = earlier != NULL ? TABLE_STALE : TABLE_PENDING;
@@ -176,7 +165,8 @@ reconcile_row(const Reconciliation *r, const Lookup *lookup, TrackedTable *row)
 	}
 	if (!r->stream_decides)
 		row->lineage = table->lineage;
-	astray = !table->in_extension && !leads_to(r, row->lineage, row->target);
+	astray =
+		!table->in_extension && !mapping_leads_to(r->options->mapping, row->lineage, row->target);
 	if (astray && (lookup->retargeted ||
 				   (!r->stream_decides && name_hash_get(lookup->claimed, row->target) != NULL)))
 		copy_afresh(r, lookup, row, table);
@@ -244,7 +234,7 @@ follow_renames(Reconciliation *r, const Lookup *lookup, Error *error)
 		char *new_name;
 
 		if (r->stream_decides || row->status == TABLE_IGNORED || table == NULL ||
-			table->in_extension || leads_to(r, row->lineage, row->target))
+			table->in_extension || mapping_leads_to(r->options->mapping, row->lineage, row->target))
 			continue;
 		old_name = sql_table(row->target);
 		new_name = sql_table(own_target(r, table));

@@ -77,16 +77,6 @@ follow_filters(Conn *target, const char *name, const Mapping *mapping, Error *er
 	return ok;
 }
 
-/* A partition's rows may go to the target of an ancestor. */
-static bool
-is_in_place(const Mapping *mapping, const TrackedTable *table)
-{
-	for (int i = 0; i < table->lineage.count; i++)
-		if (table_name_equal(mapping_target_table(mapping, table->lineage.names[i]), table->target))
-			return true;
-	return false;
-}
-
 /* An extension's tables keep their names, whatever the config says. */
 static bool
 move_strays(Conn *target, const char *name, const Mapping *mapping, Error *error)
@@ -102,7 +92,7 @@ move_strays(Conn *target, const char *name, const Mapping *mapping, Error *error
 		const ListedTable *listed = listing_find(&listing, table->target);
 
 		if (table->lineage.count == 0 || (listed != NULL && listed->in_extension) ||
-			is_in_place(mapping, table))
+			mapping_leads_to(mapping, table->lineage, table->target))
 			continue;
 		table->target = mapping_target_table(mapping, table->lineage.names[0]);
 		table->copy_lsn = LSN_NONE;
