@@ -8,8 +8,8 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "cork.h"
 #include "format.h"
+#include "gather.h"
 #include "reader_check.h"
 #include "settings.h"
 #include "table_cache.h"
@@ -74,7 +74,7 @@ on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *plugin_options, boo
 	{
 		reader_check_transaction();
 		json_text_init();
-		cork_init(ctx);
+		gather_start(ctx);
 	}
 
 	ctx->output_plugin_private = stream;
@@ -177,7 +177,6 @@ on_commit(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 		shrink_buffer(&stream->output.pending);
 		shrink_buffer(ctx->out);
 	}
-	cork_update(txn->end_lsn);
 	compat_update_progress(ctx, !stream->begin_sent);
 	table_cache_trim(stream->tables);
 }

@@ -41,7 +41,7 @@ subtest 'a backlog over TCP' => sub {
 	$s->source_sql('CREATE TABLE t (id int PRIMARY KEY)');
 	$s->sync(@source);
 
-	# The plugin corks the socket for the backlog, and is not called again after its last commit.
+	# The plugin puts off sending during the backlog, and is not called again after its last commit.
 	$s->source_sql(<<'SQL');
 DO $$ BEGIN FOR i IN 1..3000 LOOP INSERT INTO t VALUES (i); COMMIT; END LOOP; END $$;
 SQL
