@@ -13,7 +13,7 @@
 #define SOFT_BYTES ((size_t) 24 * 1024 * 1024)
 #define HARD_BYTES ((size_t) 32 * 1024 * 1024)
 /* A waiting consumer gets what there is after this long, though more keeps coming. */
-#define PATIENCE_MICROS (150 * MICROS_PER_MS)
+#define PATIENCE_MICROS (20 * MICROS_PER_MS)
 #define TICK_MS 100
 
 struct Feed

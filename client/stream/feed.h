@@ -10,7 +10,7 @@
 
 #include "stream/reader.h"
 
-#define FEED_DEFAULT_ROWS 100000
+#define FEED_DEFAULT_ROWS 50000
 
 typedef struct Feed Feed;
 
