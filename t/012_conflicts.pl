@@ -178,19 +178,19 @@ SQL
 subtest 'rows in the way of many that come and go' => sub {
 	my $s = $pair->scenario('many');
 	my %in_the_way = (
-		first => 'VALUES (1, 0)',
-		last => 'VALUES (3000, 0)',
-		crowded => 'SELECT g, 1 FROM generate_series(1, 1500) g UNION ALL VALUES (2000, 0)');
+		first => 'VALUES (-9998)',
+		last => 'VALUES (10000)',
+		crowded => 'SELECT generate_series(-9997, 9999, 2) UNION ALL VALUES (9998)');
 	my @tables = sort keys %in_the_way;
 
-	$s->source_sql("CREATE TABLE $_ (id int, part int, PRIMARY KEY (id, part))") for @tables;
+	$s->source_sql("CREATE TABLE $_ (id int PRIMARY KEY)") for @tables;
 	$s->sync;
 	for my $table (@tables)
 	{
 		$s->target_sql("INSERT INTO $table $in_the_way{$table}");
-		$s->source_sql("BEGIN; INSERT INTO $table SELECT g, 0 FROM generate_series(1, 3000) g; DELETE FROM $table; COMMIT");
+		$s->source_sql("BEGIN; INSERT INTO $table SELECT generate_series(-9998, 10000, 2); DELETE FROM $table; COMMIT");
 		$s->sync;
-		is( $s->target_sql("SELECT conflict, (SELECT count(*) FROM $table WHERE part = 0) $LOG WHERE table_name = '$table'"),
+		is( $s->target_sql("SELECT conflict, (SELECT count(*) FROM $table WHERE id % 2 = 0) $LOG WHERE table_name = '$table'"),
 			'insert-exists|0', "$table: it is found, overwritten and deleted");
 	}
 	$s->finish;

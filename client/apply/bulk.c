@@ -4,18 +4,17 @@
 #include "postgres_fe.h"
 
 #include "apply/rows.h"
+#include "apply/sieve.h"
 #include "apply/writer.h"
 #include "base/cursor.h"
 
 /* The target works on one statement while the next is made. */
 #define STATEMENT_BYTES ((size_t) 512 * 1024)
-/* COPY saves about a microsecond a row, but leaves the pipeline for three round trips. */
-#define COPY_LEAST_ROWS 500
+#define LEAST_ROWS_TO_WAIT 500
 #define COPY_ROUND_TRIPS 3
 #define FEW_ROWS 16
 /* For how many chunks a lesson lasts. */
 #define SUSPICION_CHUNKS 3
-#define IN_ORDER_CHUNKS 8
 
 typedef bool (*RowTest)(const NetRow *row);
 typedef bool (*Handler)(const Reply *reply, const PGresult *result, Error *error);
@@ -62,6 +61,13 @@ static bool
 is_transient(const NetRow *row)
 {
 	return row->before == NULL && row->after == NULL;
+}
+
+/* COPY and the sieve each save about a microsecond a row, but leave the pipeline. */
+static bool
+is_worth_waiting(const Writer *writer, RowList list, int round_trips)
+{
+	return list.count >= LEAST_ROWS_TO_WAIT + round_trips * writer->round_trip;
 }
 
 static Job *
@@ -122,19 +128,11 @@ sort_by_key(Writer *writer, const Route *route, RowList list)
 		list.rows[i] = sorted[i].row;
 }
 
-/* The target was not as expected, or has refused something. Only order can tell what that means. */
-static bool
-give_up(Writer *writer, const FoldedTable *table)
-{
-	if (writer->failures++ > 0)
-		table->route->in_order = IN_ORDER_CHUNKS;
-	return writer_blame(writer, SETBACK_AGAIN, NULL);
-}
-
 static bool
 handle_failure(const Reply *reply, const Error *error)
 {
-	return error_is_refusal(error) && give_up(reply->owner, ((Job *) reply->subject)->table);
+	return error_is_refusal(error) &&
+		   writer_give_up(reply->owner, ((Job *) reply->subject)->table->route);
 }
 
 static bool
@@ -143,7 +141,7 @@ expect_every_row(const Reply *reply, const PGresult *result, Error *error)
 	if (result == NULL)
 		return handle_failure(reply, error);
 	return strtoll(PQcmdTuples(unconstify(PGresult *, result)), NULL, 10) == reply->number ||
-		   give_up(reply->owner, ((Job *) reply->subject)->table);
+		   writer_give_up(reply->owner, ((Job *) reply->subject)->table->route);
 }
 
 static bool
@@ -151,7 +149,8 @@ expect_no_row(const Reply *reply, const PGresult *result, Error *error)
 {
 	if (result == NULL)
 		return handle_failure(reply, error);
-	return PQntuples(result) == 0 || give_up(reply->owner, ((Job *) reply->subject)->table);
+	return PQntuples(result) == 0 ||
+		   writer_give_up(reply->owner, ((Job *) reply->subject)->table->route);
 }
 
 static bool
@@ -202,10 +201,11 @@ find_present(Writer *writer, FoldedTable *table, RowTest test, Handler handler, 
 {
 	Job *job = select_rows(writer, table, test);
 
+	if (is_worth_waiting(writer, job->list, 1) &&
+		!sieve_rows(writer, table->route, &job->list, error))
+		return false;
 	sort_by_key(writer, table->route, job->list);
-	if (job->list.count >= MANY_KEYS)
-		statement_find_present_among_many(&writer->statement, table->route);
-	else if (job->list.count > 0)
+	if (job->list.count > 0)
 		statement_find_present(&writer->statement, table->route);
 	return send_job(writer, job, STATEMENT_BYTES, handler, error);
 }
@@ -383,7 +383,7 @@ copy_rows(Writer *writer, Job *job, Error *error)
 		return !binary || check_types(writer, job, error);
 	/* Anything but a broken constraint may come of a value that was misread. */
 	route->retyped |= !error_is(error, "23");
-	return error_is_refusal(error) && give_up(writer, job->table);
+	return error_is_refusal(error) && writer_give_up(writer, route);
 }
 
 static bool
@@ -393,7 +393,7 @@ insert_rows(Writer *writer, FoldedTable *table, Error *error)
 
 	if (job->list.count == 0)
 		return true;
-	if (job->list.count >= COPY_LEAST_ROWS + COPY_ROUND_TRIPS * writer->round_trip)
+	if (is_worth_waiting(writer, job->list, COPY_ROUND_TRIPS))
 	{
 		statement_copy(&writer->statement, table->route);
 		if (writer->statement.argument_count > 0)

@@ -1,17 +1,20 @@
 #include "postgres_fe.h"
 
+#include "catalog/pg_type_d.h"
+
 #include "apply/binary.h"
 #include "apply/rows.h"
-#include "base/text.h"
 
-#define NUMBER_BYTES 11
-
-/* "number" holds the text of a value that is not in the row. */
-static inline Value
-argument_value(Argument argument, RowList list, int32 index, NumberText *number)
+static inline bool
+is_number(Argument argument)
 {
-	const NetRow *row = list.rows[index];
+	return argument.image == IMAGE_ORDINAL || argument.image == IMAGE_COUNT;
+}
 
+/* Of any argument that is not such a number. */
+static inline Value
+argument_value(Argument argument, const NetRow *row)
+{
 	switch (argument.image)
 	{
 		case IMAGE_KEY:
@@ -22,11 +25,8 @@ argument_value(Argument argument, RowList list, int32 index, NumberText *number)
 			return row->after[argument.source];
 		case IMAGE_PLACE:
 			return row->place;
-		case IMAGE_VERSION:
-			return row->version;
 		default:
-			*number = text_number(argument.image == IMAGE_COUNT ? list.wanted[index] : index);
-			return (Value){number->text, (int32) strlen(number->text)};
+			return row->version;
 	}
 }
 
@@ -35,21 +35,29 @@ count_fitting(const Statement *statement, RowList list, int32 first, size_t most
 {
 	size_t total = 0;
 	int32 end = first;
-	NumberText number;
 
 	for (; end < list.count && total < most_bytes; end++)
 	{
 		for (int i = 0; i < statement->argument_count; i++)
 		{
 			Argument argument = statement->arguments[i];
-			int32 length = argument.image == IMAGE_ORDINAL || argument.image == IMAGE_COUNT
-							   ? NUMBER_BYTES
-							   : argument_value(argument, list, end, &number).length;
+			int32 length = is_number(argument) ? (int32) sizeof(int32)
+											   : argument_value(argument, list.rows[end]).length;
 
 			total += sizeof(int32) + Max(length, 0);
 		}
 	}
 	return end - first;
+}
+
+static const BinaryType *
+element_type(Argument argument)
+{
+	const BinaryType *type = argument.target != NULL ? binary_type_of(argument.target) : NULL;
+
+	if (is_number(argument))
+		return binary_type_of(&(TableColumn){.base_oid = INT4OID});
+	return type != NULL && type->array_name != NULL ? type : &binary_text;
 }
 
 /* One parameter. The binary form of an array needs no quoting. */
@@ -75,22 +83,26 @@ begin_array(Array *array, const BinaryType *type, int32 count)
 static void
 fill_arrays(Array *arrays, const Statement *statement, RowList list, int32 first, int32 count)
 {
-	NumberText number;
-
 	for (int32 index = first; index < first + count; index++)
 	{
 		for (int i = 0; i < statement->argument_count; i++)
 		{
 			Argument argument = statement->arguments[i];
-			Array *array = &arrays[i];
+			StringInfo out = &arrays[i].data;
 
-			if (likely(binary_append(&array->data, array->type,
-									 argument_value(argument, list, index, &number))))
-				continue;
-			begin_array(array, &binary_text, count);
-			for (int32 again = first; again <= index; again++)
-				binary_append(&array->data, &binary_text,
-							  argument_value(argument, list, again, &number));
+			if (is_number(argument))
+			{
+				binary_append_number(out, sizeof(int32), sizeof(int32));
+				binary_append_number(
+					out, argument.image == IMAGE_COUNT ? list.wanted[index] : index, sizeof(int32));
+			}
+			else if (!binary_append(out, arrays[i].type,
+									argument_value(argument, list.rows[index])))
+			{
+				begin_array(&arrays[i], &binary_text, count);
+				for (int32 again = first; again <= index; again++)
+					binary_append(out, &binary_text, argument_value(argument, list.rows[again]));
+			}
 		}
 	}
 }
@@ -124,12 +136,8 @@ rows_send(Pipeline *pipeline, const Statement *statement, RowList list, int32 fi
 
 	for (int i = 0; i < count; i++)
 	{
-		const TableColumn *column = statement->arguments[i].target;
-		const BinaryType *type = column != NULL ? binary_type_of(column) : NULL;
-
 		initStringInfo(&arrays[i].data);
-		begin_array(&arrays[i], type != NULL && type->array_name != NULL ? type : &binary_text,
-					taken);
+		begin_array(&arrays[i], element_type(statement->arguments[i]), taken);
 	}
 	fill_arrays(arrays, statement, list, first, taken);
 	for (int i = 0; i < count; i++)

@@ -54,9 +54,6 @@ extern void statement_delete_all(Statement *statement, const Route *route);
 /* These two give the ordinals of the keys that are there, and of rows that are not as expected. */
 extern void statement_find_present(Statement *statement, const Route *route);
 extern void statement_find_amiss(Statement *statement, const Route *route);
-/* The same as statement_find_present, and often faster from MANY_KEYS on. */
-#define MANY_KEYS 1000
-extern void statement_find_present_among_many(Statement *statement, const Route *route);
 /*
  * Without a key: ordinal, ctid and xmin of up to the wanted number of each row, in one scan.
  * "filters" says for each of the route's columns whether none of the wanted values is null.

@@ -158,55 +158,12 @@ select_ordinals(Statement *statement)
 	clause_add(statement, " FROM v WHERE ");
 }
 
-/* The first column of the key's index, if it is a number that has min() and max(); or NULL. */
-static const RouteColumn *
-leading_number_column(const Route *route)
-{
-	foreach_column (column, route)
-	{
-		const TableColumn *target = column->target;
-
-		if (column->matched && target->number == route->leading_number)
-			return target->number_type && target->canonical ? column : NULL;
-	}
-	return NULL;
-}
-
 void
 statement_find_present(Statement *statement, const Route *route)
 {
 	clause_start(statement, route, true);
 	select_ordinals(statement);
 	add_exists(statement, match_key);
-}
-
-/* Keys from a sequence lie where the target has few rows or none, so one short scan clears most. */
-void
-statement_find_present_among_many(Statement *statement, const Route *route)
-{
-	const RouteColumn *column = leading_number_column(route);
-
-	if (column == NULL)
-	{
-		statement_find_present(statement, route);
-		return;
-	}
-	clause_start(statement, route, true);
-	clause_add(statement, ", near AS (SELECT t.%s::%s FROM ", column->target->quoted,
-			   column->target->cast);
-	clause_table(statement);
-	clause_add(statement, " WHERE t.%s::%s BETWEEN (SELECT min(", column->target->quoted,
-			   column->target->cast);
-	clause_stored(statement, IMAGE_KEY, column);
-	clause_add(statement, ") FROM v) AND (SELECT max(");
-	clause_stored(statement, IMAGE_KEY, column);
-	clause_add(statement, ") FROM v) LIMIT %d) ", MANY_KEYS);
-	select_ordinals(statement);
-	clause_add(statement, "CASE WHEN (SELECT count(*) < %d FROM near) AND ", MANY_KEYS);
-	clause_stored(statement, IMAGE_KEY, column);
-	clause_add(statement, " NOT IN (TABLE near) THEN false ELSE ");
-	add_exists(statement, match_key);
-	clause_add(statement, " END");
 }
 
 void
@@ -248,11 +205,11 @@ statement_locate(Statement *statement, const Route *route, const bool *filters, 
 	clause_row_text(statement, true);
 	clause_add(statement, " AS image, ");
 	clause_parameter(statement, IMAGE_ORDINAL, NULL);
-	clause_add(statement, "::integer AS ordinal, ");
+	clause_add(statement, " AS ordinal, ");
 	clause_parameter(statement, IMAGE_COUNT, NULL);
 	clause_add(
 		statement,
-		"::integer AS need FROM v) SELECT ordinal, place, version FROM"
+		" AS need FROM v) SELECT ordinal, place, version FROM"
 		" (SELECT min(ordinal) OVER same AS ordinal, max(need) OVER same AS need, place, version,"
 		" count(place) OVER (same ROWS UNBOUNDED PRECEDING) AS nth FROM"
 		" (SELECT *, NULL::tid AS place, NULL::xid AS version FROM wanted UNION ALL"

@@ -7,6 +7,8 @@
 #include "apply/writer.h"
 
 #define ROUND_TRIP_TRIES 3
+/* For how many chunks a table that has failed twice goes in order. */
+#define IN_ORDER_CHUNKS 8
 
 bool
 writer_blame(Writer *writer, Setback setback, Item *culprit)
@@ -14,6 +16,14 @@ writer_blame(Writer *writer, Setback setback, Item *culprit)
 	writer->setback = setback;
 	writer->culprit = culprit;
 	return false;
+}
+
+bool
+writer_give_up(Writer *writer, Route *route)
+{
+	if (writer->failures++ > 0)
+		route->in_order = IN_ORDER_CHUNKS;
+	return writer_blame(writer, SETBACK_AGAIN, NULL);
 }
 
 bool

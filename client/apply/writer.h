@@ -56,6 +56,8 @@ extern void writer_log_discard(Writer *writer, const Item *item);
 
 /* For the files that do the writing. These return false. */
 extern bool writer_blame(Writer *writer, Setback setback, Item *culprit);
+/* The target was not as a set-based statement expected. Only order can tell what that means. */
+extern bool writer_give_up(Writer *writer, Route *route);
 /* After a statement for this item has failed: a refusal, unless the error is the server's own. */
 extern bool writer_refused(Writer *writer, Item *culprit, Error *error);
 
