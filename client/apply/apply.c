@@ -290,7 +290,7 @@ apply_run(Conn *target, ChangeReader *reader, const ApplyOptions *options, Error
 	loop->reported_at = loop->last_batch_at = clock_steady();
 	loop->reported_changes = stats.changes;
 
-	ok = writer_measure_round_trip(&applier->writer, error) && ledger_load(&applier->ledger, error);
+	ok = ledger_load(&applier->ledger, error);
 	applier->reached = applier->ledger.stored;
 	stats.streaming = ok;
 	while (ok && !loop->done)

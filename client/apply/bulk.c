@@ -67,7 +67,7 @@ is_transient(const NetRow *row)
 static bool
 is_worth_waiting(const Writer *writer, RowList list, int round_trips)
 {
-	return list.count >= LEAST_ROWS_TO_WAIT + round_trips * writer->round_trip;
+	return list.count >= LEAST_ROWS_TO_WAIT + round_trips * writer->target->round_trip;
 }
 
 static Job *

@@ -6,7 +6,6 @@
 
 #include "apply/writer.h"
 
-#define ROUND_TRIP_TRIES 3
 /* For how many chunks a table that has failed twice goes in order. */
 #define IN_ORDER_CHUNKS 8
 
@@ -30,22 +29,6 @@ bool
 writer_refused(Writer *writer, Item *culprit, Error *error)
 {
 	return error_is_refusal(error) && writer_blame(writer, SETBACK_REFUSED, culprit);
-}
-
-/* The fastest of a few tries, as one that is slow by chance would count for the whole run. */
-bool
-writer_measure_round_trip(Writer *writer, Error *error)
-{
-	writer->round_trip = PG_INT32_MAX;
-	for (int i = 0; i < ROUND_TRIP_TRIES; i++)
-	{
-		int64 start = clock_steady();
-
-		if (!conn_run_script(writer->target, "SELECT", error))
-			return false;
-		writer->round_trip = Min(writer->round_trip, clock_steady() - start);
-	}
-	return true;
 }
 
 void

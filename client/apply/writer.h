@@ -31,7 +31,6 @@ typedef enum Setback
 typedef struct Writer
 {
 	Conn *target;
-	int64 round_trip; /* microseconds */
 	Pipeline *pipeline;
 	const ApplyOptions *options;
 	Journal journal;
@@ -45,8 +44,6 @@ typedef struct Writer
 	Item *culprit;
 	int32 ordered_count; /* with SETBACK_TOO_LONG */
 } Writer;
-
-extern bool writer_measure_round_trip(Writer *writer, Error *error);
 
 /* Inserts, updates and deletes. With "may_cut" it can fail with SETBACK_TOO_LONG. */
 extern bool writer_write_rows(Writer *writer, Item *items, int32 count, bool may_cut, Error *error);

@@ -3,6 +3,7 @@
  */
 #include "postgres_fe.h"
 
+#include "base/clock.h"
 #include "base/conn.h"
 #include "base/conn_wait.h"
 
@@ -108,26 +109,34 @@ conn_finish(Conn *conn, Error *error)
 	return NULL;
 }
 
+static PGresult *
+await_answer(Conn *conn, int64 asked_at, bool sent, Error *error)
+{
+	PGresult *result = NULL;
+
+	if (!sent)
+		conn_error(conn, NULL, error);
+	else if ((result = conn_finish(conn, error)) != NULL)
+		conn->round_trip = Min(conn->round_trip, clock_steady() - asked_at);
+	return result;
+}
+
 PGresult *
 conn_select_words(Conn *conn, const char *const *words, int count, Error *error)
 {
-	if (!PQsendQueryParams(conn->pg, words[0], count - 1, NULL, words + 1, NULL, NULL, 0))
-	{
-		conn_error(conn, NULL, error);
-		return NULL;
-	}
-	return conn_finish(conn, error);
+	int64 now = clock_steady();
+
+	return await_answer(
+		conn, now, PQsendQueryParams(conn->pg, words[0], count - 1, NULL, words + 1, NULL, NULL, 0),
+		error);
 }
 
 PGresult *
 conn_script(Conn *conn, const char *sql, Error *error)
 {
-	if (!PQsendQuery(conn->pg, sql))
-	{
-		conn_error(conn, NULL, error);
-		return NULL;
-	}
-	return conn_finish(conn, error);
+	int64 now = clock_steady();
+
+	return await_answer(conn, now, PQsendQuery(conn->pg, sql), error);
 }
 
 bool

@@ -32,6 +32,7 @@ typedef struct Conn
 	int flags;
 	const char *side;		  /* "source" or "target" */
 	int version;			  /* as server_version_num */
+	int64 round_trip;		  /* microseconds: the fastest answer so far */
 	bool has_state;			  /* walferry_state has been seen there, which saves asking again */
 	const atomic_bool *abort; /* optional: set by another thread, it acts like a signal */
 } Conn;

@@ -235,6 +235,7 @@ conn_open(const char *conninfo, int flags, Error *error)
 
 	conn->conninfo = pg_strdup(conninfo);
 	conn->flags = flags;
+	conn->round_trip = PG_INT32_MAX;
 	conn->side = flags & CONN_TARGET ? "target" : "source";
 	if (connect_server(conn, error) && pin_settings(conn, error))
 		return conn;
