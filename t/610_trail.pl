@@ -105,8 +105,11 @@ subtest 'a config that changes, at either end' => sub {
 
 	$s->source_sql('CREATE TABLE d (id int PRIMARY KEY)');
 	$s->source_sql("INSERT INTO $_ VALUES (2)") for qw(a b c d);
-	capture($s);
-	$s->walferry_exits([ 'apply', '--trail', trail_of($s), '--until', 'end' ],
+	$s->walferry_exits([ $_, '--trail', trail_of($s), '--until', '0/1' ], 2, qr/runs with a config/, "$_ needs its config")
+	  for qw(capture apply);
+	my @all = ('--config', $s->config("exclude: []\n"));
+	capture($s, @all);
+	$s->walferry_exits([ 'apply', '--trail', trail_of($s), '--until', 'end', @all ],
 		1, qr/wait for a copy.*public\.b/s, 'a table that a target adds needs a copy');
 	$s->is_equal('capture copies what it adds, and new tables', except => ['public.b']);
 
@@ -142,13 +145,14 @@ subtest q{a target's own names and rows} => sub {
 	$s->source_sql('DELETE FROM t WHERE id = 2');
 	$s->target_sql('DELETE FROM t WHERE id = 1');
 	capture($s, '*.*');
-	apply($s, qw(--existing-rows merge));
+	my @all = ('--config', $s->config("exclude: []\n"));
+	apply($s, qw(--existing-rows merge), @all);
 	is($rows->('t'), '{1,100}', 'a later copy is merged too');
 
 	$s->source_sql('UPDATE t SET id = 3');
 	like(capture($s, '--config', $s->config("exclude: [public.t]\n"))->{stderr},
 		qr/public.t is no longer captured/);
-	capture($s);
+	capture($s, @all);
 	apply($s, qw(--existing-rows merge));
 	is($rows->('t'), '{3}', 'unless changes were missed');
 

@@ -352,7 +352,7 @@ attempt_apply(const Options *options, void *context pg_attribute_unused(), bool 
 		return false;
 	*established = true;
 	ok = retry_lock(self.target, options, error) && load_state(&self, error) &&
-		 identify(&self, error) &&
+		 preflight_config_given(options, &self.replication, error) && identify(&self, error) &&
 		 (self.copied != LSN_NONE || (load_first_copy(&self, error) && load_state(&self, error))) &&
 		 intake_follow(self.target, options->name, &options->mapping, error) &&
 		 follow_trail(&self, error);

@@ -285,10 +285,21 @@ resume_trail(Recorder *recorder, const Options *options, Capture *capture, Error
 		   survey_tables(recorder, options, capture, error);
 }
 
+/* Without its config, capture would write what that excludes to the trail. */
+static bool
+take_up_config(Roster *roster, const Options *options, Error *error)
+{
+	if (!preflight_config_given(options, &(Replication){.mapped = roster->mapped}, error))
+		return false;
+	roster->mapped = !mapping_is_empty(&options->mapping);
+	return true;
+}
+
 static bool
 record_all(Recorder *recorder, const Options *options, Capture *capture, Error *error)
 {
 	bool ok = load_roster(recorder, options, error) &&
+			  take_up_config(&recorder->roster, options, error) &&
 			  recorder_warn_large_objects(recorder, error) &&
 			  (appender_position(recorder->appender) == LSN_NONE
 				   ? start_trail(recorder, options, capture, error)

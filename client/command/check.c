@@ -59,7 +59,13 @@ preflight_config(const Options *options, const Replication *replication, Error *
 		return true;
 	error_set_code(error, EXIT_USAGE, "the replication \"%s\" runs with a config", options->name);
 	return error_hint(error, "Give the same --config, so that its filters and rules hold. To end "
-							 "them, give run a config that has none.");
+							 "them, restart it with a config that has none.");
+}
+
+bool
+preflight_config_given(const Options *options, const Replication *replication, Error *error)
+{
+	return options->config != NULL || preflight_config(options, replication, error);
 }
 
 /* A side that refuses is one more finding, so that the other still gets its turn. */

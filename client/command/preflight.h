@@ -16,5 +16,8 @@ extern bool preflight_run(Conn *source, Conn *target, const Options *options,
 
 /* Refuses a replication that runs with filters or rules, if the options have none. */
 extern bool preflight_config(const Options *options, const Replication *replication, Error *error);
+/* For the verbs that take up a changed config: refuses only if no file is given. */
+extern bool preflight_config_given(const Options *options, const Replication *replication,
+								   Error *error);
 
 #endif

@@ -101,9 +101,7 @@ check_and_prepare(Follower *follower, Error *error)
 	if (replication->exists &&
 		!(follow_validate(follower, error) && check_decoder(follower, error)))
 		return false;
-	/* A config may have changed on purpose; one that is missing has been forgotten. */
-	if (follower->options->config == NULL &&
-		!preflight_config(follower->options, replication, error))
+	if (!preflight_config_given(follower->options, replication, error))
 		return false;
 	if (started && !(prepare(follower, error) && follow_publish(follower, error)))
 		return false;

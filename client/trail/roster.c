@@ -101,12 +101,13 @@ roster_read(const char *text, size_t length, Roster *roster)
 	const char *system = "";
 	const char *decoder = "";
 	int follows_ddl = 0;
+	int mapped = 0;
 	int owns_slot = 0;
-	bool ok = json_unpack(root, "{s:s, s:s, s:s, s:b, s:b, s:o}", "name", &name, "system", &system,
-						  "decoder", &decoder, "ddl", &follows_ddl, "slot", &owns_slot, "tables",
-						  &tables) == 0;
+	bool ok = json_unpack(root, "{s:s, s:s, s:s, s:b, s?b, s:b, s:o}", "name", &name, "system",
+						  &system, "decoder", &decoder, "ddl", &follows_ddl, "mapped", &mapped,
+						  "slot", &owns_slot, "tables", &tables) == 0;
 
-	*roster = (Roster){.follows_ddl = follows_ddl, .owns_slot = owns_slot};
+	*roster = (Roster){.follows_ddl = follows_ddl, .mapped = mapped, .owns_slot = owns_slot};
 	strlcpy(roster->name, name, sizeof(roster->name));
 	strlcpy(roster->system, system, sizeof(roster->system));
 	roster->decoder =
@@ -127,9 +128,10 @@ char *
 roster_write(Roster *roster)
 {
 	json_t *tables = json_object();
-	json_t *root = json_pack("{s:s, s:s, s:s, s:b, s:b, s:o}", "name", roster->name, "system",
+	json_t *root = json_pack("{s:s, s:s, s:s, s:b, s:b, s:b, s:o}", "name", roster->name, "system",
 							 roster->system, "decoder", decoder_name(roster->decoder), "ddl",
-							 roster->follows_ddl, "slot", roster->owns_slot, "tables", tables);
+							 roster->follows_ddl, "mapped", roster->mapped, "slot",
+							 roster->owns_slot, "tables", tables);
 	char *text;
 
 	for (Coverage coverage = COVERAGE_WHOLE; coverage <= COVERAGE_NONE; coverage++)

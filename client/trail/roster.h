@@ -30,6 +30,7 @@ typedef struct Roster
 	char system[32];
 	DecoderKind decoder;
 	bool follows_ddl;
+	bool mapped;	/* capture has a config with filters or rules */
 	bool owns_slot; /* capture has made the slot of this name, or was about to */
 	bool changed;	/* by roster_set, since roster_write */
 	int count;
