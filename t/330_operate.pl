@@ -196,6 +196,31 @@ for my $decoder (qw(walferry pgoutput))
 	$_->finish for $s, $other;
 }
 
+{
+	my $s = $pair->scenario('moving slot');
+	$s->source_sql('CREATE TABLE t (id serial PRIMARY KEY)');
+	my $run = $s->start('run');
+	$s->wait_for_catchup;
+
+	# The lock on the view stops each verb between reading the position and reading the slot.
+	for my $verb (['check'], ['status'], [ 'resync', 't' ], ['cutover'])
+	{
+		# The run reads that view too, until it streams.
+		$s->source_sql('INSERT INTO t DEFAULT VALUES');
+		$s->wait_for_catchup;
+		my $locker = $s->source_session;
+		$locker->query_safe('SET allow_system_table_mods = on; BEGIN; ALTER VIEW pg_replication_slots RESET (security_barrier)');
+		my $process = $s->start(@$verb);
+		$s->wait_for_source(q{SELECT count(*) > 0 FROM pg_locks WHERE relation = 'pg_replication_slots'::regclass AND NOT granted});
+		my $lsn = $s->source_sql('INSERT INTO t DEFAULT VALUES RETURNING pg_current_wal_insert_lsn()');
+		$s->wait_for_source("SELECT confirmed_flush_lsn > '$lsn' FROM pg_get_replication_slots() WHERE slot_name = '" . $s->name . q{'});
+		$locker->quit;
+		is($process->wait_for_exit, 0, "$verb->[0] does not take a slot that moves on for one that is ahead");
+		$s->wait_for_catchup;
+	}
+	$s->finish;
+}
+
 SKIP:
 {
 	my ($library) = glob '/usr/lib*{,/*}/faketime/libfaketime.so.1';

@@ -131,8 +131,8 @@ check_slot(Check *check, const SlotInfo *slot, Error *error)
 	}
 	if (replication->exists)
 	{
-		if (!check->thorough || slot_validate(check->source, name, replication->source_system,
-											  replication->position, error))
+		if (!check->thorough ||
+			state_validate_slot(check->source, check->target, name, replication, error))
 			return true;
 		findings_add_error(&check->findings, SEVERITY_PROBLEM, "slot", error);
 		return !error->interrupted;

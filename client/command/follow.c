@@ -52,8 +52,7 @@ follow_validate(const Follower *follower, Error *error)
 						  "Move it on with \"walferry apply --trail\", or use another --name.");
 	}
 	return refuse_reversed(name, replication, error) &&
-		   slot_validate(follower->source, name, replication->source_system, replication->position,
-						 error);
+		   state_validate_slot(follower->source, follower->target, name, replication, error);
 }
 
 CopyOptions

@@ -5,6 +5,7 @@
 #include "state/locks.h"
 #include "state/schema.h"
 #include "state/state.h"
+#include "stream/slot.h"
 
 #define FIND_SCHEMA                                                                                \
 	"SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"                         \
@@ -138,6 +139,27 @@ state_load(Conn *target, const char *name, Replication *replication, Error *erro
 			  "walferry_state on the %s has format " INT64_FORMAT ", and this release reads %d",
 			  target->side, format, STATE_FORMAT);
 	return error_hint(error, "Use the release of walferry that wrote it, or a later one.");
+}
+
+bool
+state_validate_slot(Conn *source, Conn *target, const char *name, const Replication *replication,
+					Error *error)
+{
+	Lsn position = replication->position;
+	SlotInfo slot;
+
+	if (!slot_inspect(source, name, &slot, error))
+		return false;
+	/* The position is stored before the slot moves, so only one that is read afterwards tells. */
+	if (position != LSN_NONE && slot.confirmed > position)
+	{
+		Replication later;
+
+		if (!state_load(target, name, &later, error))
+			return false;
+		position = Max(position, Min(later.position, slot.confirmed));
+	}
+	return slot_judge(&slot, name, replication->source_system, position, error);
 }
 
 bool

@@ -55,6 +55,9 @@ typedef struct Replication
 extern bool state_create_schema(Conn *conn, Error *error);
 /* A missing schema or row gives exists = false; a newer format is an error. */
 extern bool state_load(Conn *target, const char *name, Replication *replication, Error *error);
+/* As slot_validate, for a replication that a client may have moved on since it was loaded. */
+extern bool state_validate_slot(Conn *source, Conn *target, const char *name,
+								const Replication *replication, Error *error);
 /* Adds the row, in PHASE_SCHEMA with no position, and the schema if need be. */
 extern bool state_register(Conn *target, const char *name, const char *source_system,
 						   DecoderKind decoder, Error *error);

@@ -175,29 +175,34 @@ slot_serves(const SlotInfo *slot, const char *name, Lsn position, Error *error)
 }
 
 bool
-slot_validate(Conn *source, const char *name, const char *system, Lsn position, Error *error)
+slot_judge(const SlotInfo *slot, const char *name, const char *system, Lsn position, Error *error)
 {
-	SlotInfo slot;
-
-	if (!slot_inspect(source, name, &slot, error))
-		return false;
-	if (system[0] != '\0' && strcmp(system, slot.system) != 0)
+	if (system[0] != '\0' && strcmp(system, slot->system) != 0)
 	{
 		error_set(error, "the source is not the cluster that \"%s\" was started from", name);
-		error_detail(error, "Its system identifier is %s, and the stored one is %s.", slot.system,
+		error_detail(error, "Its system identifier is %s, and the stored one is %s.", slot->system,
 					 system);
 	}
-	else if (slot.exists && !slot.ours)
+	else if (slot->exists && !slot->ours)
 		error_set(error,
 				  "the replication slot \"%s\" is not a logical slot of the source's database",
 				  name);
-	else if (position == LSN_NONE || slot_serves(&slot, name, position, error))
+	else if (position == LSN_NONE || slot_serves(slot, name, position, error))
 		return true;
 	return error_hint(
 		error,
 		"Check that --source is right. To start again, run \"walferry drop --name %s\", "
 		"then \"walferry run --name %s --existing-rows truncate\".",
 		name, name);
+}
+
+bool
+slot_validate(Conn *source, const char *name, const char *system, Lsn position, Error *error)
+{
+	SlotInfo slot;
+
+	return slot_inspect(source, name, &slot, error) &&
+		   slot_judge(&slot, name, system, position, error);
 }
 
 bool

@@ -51,6 +51,9 @@ extern bool slot_inspect(Conn *source, const char *name, SlotInfo *info, Error *
  * Refuses, with the way to recover, unless streaming from this position would miss nothing: the
  * same server (an empty "system" is not compared), and a slot that is there, valid and not ahead.
  */
+extern bool slot_judge(const SlotInfo *slot, const char *name, const char *system, Lsn position,
+					   Error *error);
+/* Inspects and judges. Nothing may be moving the slot meanwhile. */
 extern bool slot_validate(Conn *source, const char *name, const char *system, Lsn position,
 						  Error *error);
 /* Waits briefly for a reader that is going away. A missing slot is no error. */
