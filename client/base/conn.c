@@ -140,6 +140,14 @@ conn_script(Conn *conn, const char *sql, Error *error)
 }
 
 bool
+conn_is_standby(const Conn *conn)
+{
+	const char *status = PQparameterStatus(conn->pg, "in_hot_standby");
+
+	return status != NULL && strcmp(status, "on") == 0;
+}
+
+bool
 conn_discard(PGresult *result)
 {
 	PQclear(result);

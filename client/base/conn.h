@@ -45,6 +45,8 @@ extern int conn_timeout(void);
 extern Conn *conn_open(const char *conninfo, int flags, Error *error);
 /* Takes NULL. */
 extern void conn_close(Conn *conn);
+/* Always false before PostgreSQL 14, which does not report it. */
+extern bool conn_is_standby(const Conn *conn);
 
 /*
  * One statement with text parameters (NULL for null):

@@ -14,7 +14,6 @@
 #include "command/preflight.h"
 #include "command/resync.h"
 #include "command/reverse.h"
-#include "command/standby.h"
 #include "command/takeover.h"
 #include "command/verbs.h"
 #include "copy/restore.h"
@@ -119,7 +118,7 @@ prepare(Cutover *cutover, Error *error)
 	cutover->two_way = options->two_way || cutover->replication.two_way || opposite != NULL;
 	cutover->repeated = takeover == TAKEOVER_FENCED;
 	pg_free(opposite);
-	if ((options->fence || options->reverse) && is_standby(cutover->source))
+	if ((options->fence || options->reverse) && conn_is_standby(cutover->source))
 	{
 		error_set_code(error, EXIT_USAGE,
 					   "the source is a standby, so it takes no --fence or --reverse");
@@ -252,7 +251,7 @@ report(const Cutover *cutover, Error *error)
 		printf("writes were stopped for %.3f s: the target is ready, and the source stays fenced\n"
 			   "the fence does not stop DDL, nextval or large objects\n",
 			   (double) age / MICROS_PER_SECOND);
-	else if (is_standby(cutover->source))
+	else if (conn_is_standby(cutover->source))
 		printf(
 			"the source is a standby: the target is ready only if that had replayed its primary's last write when this began\n");
 	else

@@ -6,7 +6,6 @@
 
 #include "base/interrupt.h"
 #include "command/fence.h"
-#include "command/standby.h"
 #include "command/verbs.h"
 #include "schema/ddl.h"
 #include "stream/publication.h"
@@ -158,7 +157,7 @@ drop_source(Conn *source, const char *name, const Replication *replication, Sour
 					 error) &&
 		   drop_fence(source, name, fenced_for >= 0, error) &&
 		   (!published || drop_publications(source, name, error)) &&
-		   (is_standby(source) || ddl_remove(source, name, error));
+		   ddl_remove(source, name, error);
 }
 
 /* After a typo in --name or --source, nobody must believe that the slot is gone. */

@@ -9,7 +9,6 @@
 #include "command/follow.h"
 #include "command/preflight.h"
 #include "command/retry.h"
-#include "command/standby.h"
 #include "command/verbs.h"
 #include "schema/ddl.h"
 #include "stream/publication.h"
@@ -172,8 +171,7 @@ undo_start(Conn *source, Conn *target, const Options *options, Error *error)
 	return slot_drop(source, options->name, error) &&
 		   (replication.decoder != DECODER_PGOUTPUT ||
 			publication_drop(source, options->name, error)) &&
-		   (is_standby(source) || ddl_remove(source, options->name, error)) &&
-		   state_remove(target, options->name, error);
+		   ddl_remove(source, options->name, error) && state_remove(target, options->name, error);
 }
 
 /* A first run that ends before it has changed the target leaves nothing that holds back WAL. */

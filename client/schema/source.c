@@ -215,7 +215,8 @@ stop_recording(Conn *source, const char *name, Error *error)
 bool
 ddl_remove(Conn *source, const char *name, Error *error)
 {
-	bool ok = stop_recording(source, name, error);
+	/* A standby takes a slot, and nothing else of ours. */
+	bool ok = conn_is_standby(source) || stop_recording(source, name, error);
 
 	conn_rollback(source);
 	return ok || error_wrap(error, "could not stop the recording of DDL");
