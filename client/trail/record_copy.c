@@ -20,18 +20,6 @@ append(Recorder *recorder, BlockKind kind, const char *data, size_t length, Erro
 		   appender_add(appender, kind, data, (int) length, appender_position(appender), error);
 }
 
-/* COPY escapes a newline within a value. */
-static int64
-count_rows(const char *data, int length)
-{
-	const char *end = data + length;
-	int64 count = 0;
-
-	for (; (data = memchr(data, '\n', end - data)) != NULL; data++)
-		count++;
-	return count;
-}
-
 static bool
 append_table(Recorder *recorder, ExtractRows *rows, const ManifestTable *table, Error *error)
 {
@@ -49,7 +37,7 @@ append_table(Recorder *recorder, ExtractRows *rows, const ManifestTable *table, 
 	{
 		ok = append(recorder, BLOCK_ROWS, data, length, error);
 		stats.copy_bytes_done += length;
-		stats.copy_rows += count_rows(data, length);
+		stats.copy_rows += extract_rows_in_piece(rows);
 	}
 	stats.copy_tables_done++;
 	return ok && length == 0;
