@@ -186,7 +186,7 @@ drop_sides(Conn *source, Conn *target, const Options *options, Error *error)
 	if (target != NULL &&
 		!(lock_name(target, name, error) && state_load(target, name, &replication, error)))
 		return false;
-	if (source != NULL && replication.exists && replication.decoder == DECODER_UNSET)
+	if (source != NULL && state_is_trail_fed(&replication))
 		log_warning("the source is left alone: its trail may feed other targets");
 	else if (source != NULL && !drop_source(source, name, &replication, &outcome, error))
 		return false;

@@ -36,14 +36,6 @@ typedef struct Verification
 
 #define TRAIL_REMEDY "\"walferry capture TABLE\" adds a fresh copy to the trail, for apply to load."
 
-static bool
-is_fed_from_trail(const Verification *verification)
-{
-	const Replication *replication = &verification->barrier.replication;
-
-	return replication->exists && replication->decoder == DECODER_UNSET;
-}
-
 static int
 samples_allowed(const Verification *verification)
 {
@@ -198,7 +190,7 @@ check_inexact(const Verification *verification, Error *error)
 		log_warning(
 			"\"%s\" has ended with cutover --reverse: comparing the two databases as they are",
 			options->name);
-	else if (is_fed_from_trail(verification))
+	else if (state_is_trail_fed(&verification->barrier.replication))
 		log_warning("\"%s\" is fed from a trail: comparing the two databases as they are",
 					options->name);
 	else
@@ -216,7 +208,7 @@ check_inexact(const Verification *verification, Error *error)
 		error_set(error, "cannot repair a target whose replication cannot be held");
 		error_detail(error, "The target has these replications: %s.", result_text(names, 0, 0));
 		error_hint(error, "%s",
-				   is_fed_from_trail(verification)
+				   state_is_trail_fed(&verification->barrier.replication)
 					   ? TRAIL_REMEDY
 					   : "Give --name if one of them follows this source's slot.");
 	}
@@ -273,7 +265,7 @@ command_verify(const Options *options, Error *error)
 			error_hint(error,
 					   "What the application has written to the target since the cutover "
 					   "shows as a difference, and \"walferry verify --repair\" would undo it.");
-		else if (is_fed_from_trail(&verification))
+		else if (state_is_trail_fed(&verification.barrier.replication))
 			error_hint(error, TRAIL_REMEDY);
 		else if (!options->repair)
 			error_hint(error, "\"walferry verify --repair\" mends the rows, and \"walferry "

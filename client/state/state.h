@@ -51,6 +51,13 @@ typedef struct Replication
 	char reversed[NAMEDATALEN];
 } Replication;
 
+/* By "apply", so it has no slot of its own. */
+static inline bool
+state_is_trail_fed(const Replication *replication)
+{
+	return replication->exists && replication->decoder == DECODER_UNSET;
+}
+
 /* Creates the schema unless it is there. Not within a transaction. */
 extern bool state_create_schema(Conn *conn, Error *error);
 /* A missing schema or row gives exists = false; a newer format is an error. */
