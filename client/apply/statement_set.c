@@ -141,38 +141,31 @@ statement_delete_all(Statement *statement, const Route *route)
 
 /* OFFSET keeps the subquery from becoming a join. */
 static void
-add_exists(Statement *statement, void (*match)(Statement *))
+find_ordinals(Statement *statement, const Route *route, bool present)
 {
-	clause_add(statement, "EXISTS (SELECT FROM ");
-	clause_table(statement);
-	clause_add(statement, " WHERE ");
-	match(statement);
-	clause_add(statement, " OFFSET 0)");
-}
-
-static void
-select_ordinals(Statement *statement)
-{
+	clause_start(statement, route, true);
 	clause_add(statement, "SELECT ");
 	clause_parameter(statement, IMAGE_ORDINAL, NULL);
-	clause_add(statement, " FROM v WHERE ");
+	clause_add(statement, " FROM v WHERE %s EXISTS (SELECT FROM ", present ? "" : "NOT");
+	clause_table(statement);
+	clause_add(statement, " WHERE ");
+	if (present)
+		match_key(statement);
+	else
+		match_expected(statement);
+	clause_add(statement, " OFFSET 0)");
 }
 
 void
 statement_find_present(Statement *statement, const Route *route)
 {
-	clause_start(statement, route, true);
-	select_ordinals(statement);
-	add_exists(statement, match_key);
+	find_ordinals(statement, route, true);
 }
 
 void
 statement_find_amiss(Statement *statement, const Route *route)
 {
-	clause_start(statement, route, true);
-	select_ordinals(statement);
-	clause_add(statement, "NOT ");
-	add_exists(statement, match_expected);
+	find_ordinals(statement, route, false);
 }
 
 /* A few values can use an index. "IS TRUE" makes many a hash table, whatever the estimates. */
