@@ -83,13 +83,13 @@ build/$(1)/libwalferry.a: $$(LIBRARY_SOURCES:%.c=build/$(1)/%.o) build/sources
 endef
 $(foreach flavor,$(FLAVORS),$(eval $(call FLAVOR_RULES,$(flavor))))
 
-# The queries that describe objects, which the client shares with the extension.
-build/generated/describe_sql.inc: sql/60_ddl_describe.sql
+# The DDL recorder, which the client installs, and whose queries it describes objects with.
+build/generated/recorder_sql.inc: $(sort $(wildcard recorder/*.sql))
 	@mkdir -p $(@D)
-	$(call brief,GEN) od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
+	$(call brief,GEN) od -An -v -tu1 $^ | sed 's/[0-9][0-9]*/&,/g' >$@
 
 $(foreach flavor,$(FLAVORS),build/$(flavor)/client/schema/describe.o) \
-	build/lint/client/schema/describe.c.ok: build/generated/describe_sql.inc
+	build/lint/client/schema/describe.c.ok: build/generated/recorder_sql.inc
 
 # client/a/b.sql becomes the string b_sql, in "a/b.sql.h", without its comments.
 QUERY_HEADERS := $(patsubst client/%.sql,build/generated/%.sql.h,$(wildcard client/*/*.sql client/*/*/*.sql))

@@ -1,6 +1,7 @@
 /*
  * ddl.c
- *		What the event triggers that record DDL cannot do in SQL.
+ *		What the DDL recorder of release 0.1.0 calls. It goes on in a database until a client or
+ *		ALTER EXTENSION UPDATE replaces it with the one in recorder/, which needs no library.
  */
 #include "postgres.h"
 
@@ -15,8 +16,6 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "tcop/deparse_utility.h"
-#include "tcop/pquery.h"
-#include "tcop/utility.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -28,18 +27,12 @@
 PGDLLEXPORT Datum walferry_ddl_call_fresh(PG_FUNCTION_ARGS);
 PGDLLEXPORT Datum walferry_ddl_granted_objects(PG_FUNCTION_ARGS);
 PGDLLEXPORT Datum walferry_ddl_in_extension_script(PG_FUNCTION_ARGS);
-PGDLLEXPORT Datum walferry_ddl_grants_defaults(PG_FUNCTION_ARGS);
-PGDLLEXPORT Datum walferry_ddl_may_have_using(PG_FUNCTION_ARGS);
 PGDLLEXPORT Datum walferry_ddl_recall(PG_FUNCTION_ARGS);
-PGDLLEXPORT Datum walferry_ddl_statement_text(PG_FUNCTION_ARGS);
 
 PG_FUNCTION_INFO_V1(walferry_ddl_in_extension_script);
 PG_FUNCTION_INFO_V1(walferry_ddl_recall);
 PG_FUNCTION_INFO_V1(walferry_ddl_call_fresh);
 PG_FUNCTION_INFO_V1(walferry_ddl_granted_objects);
-PG_FUNCTION_INFO_V1(walferry_ddl_grants_defaults);
-PG_FUNCTION_INFO_V1(walferry_ddl_may_have_using);
-PG_FUNCTION_INFO_V1(walferry_ddl_statement_text);
 
 /* For what checks no privilege of its own. */
 static void
@@ -94,67 +87,6 @@ walferry_ddl_granted_objects(PG_FUNCTION_ARGS)
 		elements[i] = ObjectIdGetDatum(list_nth_oid(objects, i));
 	PG_RETURN_ARRAYTYPE_P(
 		construct_array(elements, list_length(objects), OIDOID, sizeof(Oid), true, TYPALIGN_INT));
-}
-
-Datum
-walferry_ddl_grants_defaults(PG_FUNCTION_ARGS)
-{
-	const CollectedCommand *command = (const CollectedCommand *) PG_GETARG_POINTER(0);
-
-	PG_RETURN_BOOL(command->type == SCT_AlterDefaultPrivileges &&
-				   castNode(AlterDefaultPrivilegesStmt, command->parsetree)->action->is_grant);
-}
-
-/* The statement that the client has sent, if it is a utility statement, and otherwise NULL. */
-static const PlannedStmt *
-client_statement(void)
-{
-	const PlannedStmt *statement;
-
-	if (ActivePortal == NULL || list_length(ActivePortal->stmts) != 1)
-		return NULL;
-	statement = linitial_node(PlannedStmt, ActivePortal->stmts);
-	return statement->utilityStmt != NULL ? statement : NULL;
-}
-
-Datum
-walferry_ddl_statement_text(PG_FUNCTION_ARGS)
-{
-	const PlannedStmt *statement = client_statement();
-	const char *tag = text_to_cstring(PG_GETARG_TEXT_PP(0));
-	const char *query;
-	int length;
-
-	if (statement == NULL || statement->stmt_location < 0 ||
-		strcmp(CreateCommandName(statement->utilityStmt), tag) != 0)
-		PG_RETURN_NULL();
-	query = ActivePortal->sourceText + statement->stmt_location;
-	length = statement->stmt_len > 0 ? statement->stmt_len : (int) strlen(query);
-	for (; length > 0 && strchr(" \t\r\n", *query) != NULL; length--)
-		query++;
-	PG_RETURN_TEXT_P(cstring_to_text_with_len(query, length));
-}
-
-Datum
-walferry_ddl_may_have_using(PG_FUNCTION_ARGS)
-{
-	const PlannedStmt *statement = client_statement();
-	const List *commands;
-
-	(void) fcinfo;
-	if (statement == NULL || !IsA(statement->utilityStmt, AlterTableStmt))
-		PG_RETURN_BOOL(true);
-	commands = ((const AlterTableStmt *) statement->utilityStmt)->cmds;
-	for (int i = 0; i < list_length(commands); i++)
-	{
-		const AlterTableCmd *command = list_nth_node(AlterTableCmd, commands, i);
-
-		/* The parser keeps the USING clause as the default of the column's new definition. */
-		if (command->subtype == AT_AlterColumnType &&
-			castNode(ColumnDef, command->def)->raw_default != NULL)
-			PG_RETURN_BOOL(true);
-	}
-	PG_RETURN_BOOL(false);
 }
 
 Datum

@@ -19,7 +19,7 @@ $$;
 DO $$
 BEGIN
     PERFORM walferry.revoke_default_privileges(oid, ARRAY(SELECT grantee FROM aclexplode(relacl)))
-    FROM pg_class WHERE relnamespace = 'walferry'::regnamespace AND relkind IN ('r', 'v') AND relname !~ '^key_log_';
+    FROM pg_class WHERE relnamespace = 'walferry'::regnamespace AND relkind IN ('r', 'v') AND relname !~ '^(key_log_|recorder_|ddl_records$)';
 END
 $$;
 

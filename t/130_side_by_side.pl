@@ -113,7 +113,8 @@ is($s->target_sql(q{SELECT walferry.extend_window('warehouse'); SELECT id FROM i
 	"1\n1", "the target's own window stays, and shows what was applied");
 
 $s->source_sql(q{SELECT walferry.create_slot('feed')});
-$s->walferry_exits(['drop'], 0, qr/extension "walferry" stays/, 'a slot that may be read from SQL keeps the extension');
+$s->walferry_ok(['drop']);
+is($s->source_sql(q{SELECT count(*) FROM walferry.slots WHERE slot_name = 'feed'}), 1, 'drop leaves the extension and its slots');
 $s->source_sql(q{SELECT walferry.drop_slot('feed')});
 $s->target_sql(q{SELECT walferry.drop_change_set('shop', force => true)});
 $s->finish;

@@ -323,7 +323,7 @@ my %installations = (
 		CREATE EXTENSION walferry;
 		GRANT USAGE ON SCHEMA walferry TO loader, etl;
 		GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA walferry TO loader;
-		GRANT SELECT ON walferry.ddl_records, walferry.key_log_table, walferry.slots TO loader;
+		GRANT SELECT ON walferry.key_log_table, walferry.slots TO loader;
 		GRANT EXECUTE ON FUNCTION walferry.create_slot, walferry.start_ddl_recording TO etl WITH GRANT OPTION;
 		GRANT EXECUTE ON FUNCTION walferry.format_version TO PUBLIC;
 		SELECT walferry.start_ddl_recording('recording');
@@ -361,7 +361,22 @@ with_old_client(
 	});
 $updated{$_} = install($_) for keys %installations;
 
-subtest 'the current client with the old library' => $new_client[1];
+subtest 'the current client with the old library' => sub {
+	my ($s, $go_on) = @new_client;
+	my $RECORDERS = 'SELECT DISTINCT evtfoid::regproc FROM pg_event_trigger';
+	my $migration = $s->source_session;
+	$migration->query_safe('BEGIN; CREATE VIEW earlier AS SELECT 1');
+	my $run = $s->start('run', '--verbose');
+	$s->wait_for_source(q{SELECT count(*) > 0 FROM pg_stat_activity WHERE application_name ~ 'walferry' AND query ~ 'pg_locks|recorder'});
+	$s->source_sql('CREATE VIEW meanwhile AS SELECT 1');
+	is($s->source_sql($RECORDERS), 'walferry.ddl_on_event', 'the old recorder stays while a migration is open');
+	$migration->query_safe('CREATE VIEW later AS SELECT 1; COMMIT');
+	$migration->quit;
+	$s->wait_for_source($RECORDERS, 'walferry.recorder_on_event');
+	$s->wait_for_catchup;
+	is($run->stop, 0, 'and then the new one takes over');
+	$go_on->();
+};
 
 install_current_library();
 my ($replication, $change_set, $key_log) = map { $_->[0] } @both_rounds[ 0, -2, -1 ];
@@ -374,9 +389,10 @@ subtest 'the update' => sub {
 	my $run = $replication->start('run');
 	$replication->wait_for_catchup;
 
-	my $migration = $replication->source_session;
+	my $old_recorder = $late[0];
+	my $migration = $old_recorder->source_session;
 	$migration->query_safe('BEGIN; CREATE TABLE during (id int PRIMARY KEY)');
-	my (undef, undef, $error) = $replication->source->psql($replication->dbname, 'ALTER EXTENSION walferry UPDATE');
+	my (undef, undef, $error) = $old_recorder->source->psql($old_recorder->dbname, 'ALTER EXTENSION walferry UPDATE');
 	like($error, qr/lock timeout/, 'it yields to DDL in progress');
 	$migration->query_safe('COMMIT');
 	$migration->quit;

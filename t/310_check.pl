@@ -62,7 +62,7 @@ sub fixes
 
 	$s->source_sql("SELECT pg_create_physical_replication_slot('taken')");
 	is_deeply(summary(check($s, '--name', 'taken')),
-		{ exit => 3, slot => 'problem' }, 'a slot name that is taken');
+		{ exit => 3, slot => 'problem', failover => 'warning' }, 'a slot name that is taken');
 	$s->source_sql("SELECT pg_drop_replication_slot('taken')");
 
 	$s->source_sql("BEGIN; INSERT INTO t DEFAULT VALUES; PREPARE TRANSACTION 'forgotten'");
@@ -104,8 +104,9 @@ sub fixes
 	is_deeply($found->{'no-identity'}{detail},
 		[ 'public.Key"less', 'public.deferred', 'public.leaf' ], 'each leaf without an identity');
 
-	my $strict = check($s, '--decoder', 'pgoutput');
-	is($strict->{'not-publishable'}{severity}, 'problem', 'pgoutput refuses those');
+	is(check($s, '--decoder', 'pgoutput')->{'not-publishable'}, undef, 'pgoutput takes those');
+	my $strict = check($s, '--decoder', 'pgoutput', '--two-way');
+	is($strict->{'not-publishable'}{severity}, 'problem', 'but not in a two-way pair');
 	my $config = $s->config(<<~'YAML');
 		exclude: [deferred, parted, scratch, wide]
 		tables: {'"Key""less"': {insert-only: true}}
@@ -264,12 +265,12 @@ sub fixes
 
 	my $empty = $s->tempdir;
 	is_deeply(
-		summary(check($s, '--source', "$source[1] options='-c dynamic_library_path=$empty'")),
+		summary(check($s, qw(--decoder walferry --source), "$source[1] options='-c dynamic_library_path=$empty'")),
 		{ exit => 3, 'plugin-missing' => 'problem' },
 		'a plugin that is not installed');
 
 	$node->safe_psql('postgres', "SELECT pg_create_physical_replication_slot('s' || g) FROM generate_series(1, 3) g");
-	is_deeply(summary(check($s, @source)), { exit => 0, slots => 'warning' }, 'the last free slot');
+	is_deeply(summary(check($s, @source)), { exit => 0, slots => 'warning', failover => 'warning' }, 'the last free slot');
 
 	$node->safe_psql('postgres', 'CREATE UNLOGGED TABLE scratch (id int PRIMARY KEY)');
 	$node->stop;

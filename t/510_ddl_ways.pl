@@ -140,9 +140,8 @@ $s->target_sql('DROP VIEW on_one');
 
 $s->source_sql(<<'SQL');
 CREATE ROLE stranger;
-CREATE AGGREGATE total (int) (sfunc = int4pl, stype = int);
-CREATE VIEW totals AS SELECT total(id) FROM u;
-ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO app;
+CREATE ACCESS METHOD other TYPE INDEX HANDLER bthandler;
+CREATE OPERATOR FAMILY loose USING other;
 CREATE TABLE given (id int PRIMARY KEY);
 ALTER TABLE given OWNER TO stranger;
 INSERT INTO given VALUES (1);
@@ -150,9 +149,8 @@ SQL
 my $result = $s->sync;
 my $status = $s->walferry('status')->{stdout};
 for my $pattern (
-	qr/not replicated: CREATE AGGREGATE of aggregate public.total/,
-	qr/could not create view "public.totals"/,
-	qr/not replicated: ALTER DEFAULT PRIVILEGES/,
+	qr/not replicated: CREATE ACCESS METHOD of access method other/,
+	qr/could not create operator family public.loose/,
 	qr/role "stranger" does not exist/)
 {
 	like($result->{stderr}, $pattern, "the log has $pattern");
@@ -172,9 +170,9 @@ $s->target_sql('CREATE ROLE stranger');
 
 # A recorder that breaks must not break the user's command.
 $s->source_sql(<<'SQL');
-ALTER TABLE walferry.known_objects ADD CONSTRAINT broken CHECK (false) NOT VALID;
+ALTER TABLE walferry.recorder_objects ADD CONSTRAINT broken CHECK (false) NOT VALID;
 ALTER TABLE given ADD missed int;
-ALTER TABLE walferry.known_objects DROP CONSTRAINT broken;
+ALTER TABLE walferry.recorder_objects DROP CONSTRAINT broken;
 ALTER TABLE given ADD seen int;
 SQL
 like($s->sync->{stderr}, qr/ALTER TABLE, which could not be recorded/, 'a failure to record is a warning');

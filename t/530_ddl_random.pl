@@ -129,8 +129,8 @@ sub mix
 
 for my $seed (1 .. $ENV{WALFERRY_TEST_SEEDS} // 1)
 {
-	mix('walferry', $seed, 4);
-	mix('pgoutput', 1000 + $seed, 2);
+	mix('walferry', $seed, 4) if has_plugin();
+	mix('pgoutput', 1000 + $seed, has_plugin() ? 2 : 4);
 	mix('trail', 2000 + $seed, 2);
 }
 

@@ -18,7 +18,7 @@ ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO app;
 ALTER DEFAULT PRIVILEGES GRANT USAGE ON SCHEMAS TO app;
 SQL
 $s->sync;
-is($s->source_sql($STATE), '3|1|1', 'run creates the extension and its triggers');
+is($s->source_sql($STATE), '4|0|1', 'run installs the recorder, and no extension');
 
 my $forged = q{'{"changes": [{"before": {"kind": "table", "id": 1, "schema": "public", "name": "t"}}]}'};
 
@@ -29,12 +29,14 @@ sub is_refused
 	return like($error, $pattern, "refused: $sql");
 }
 
-is_refused("INSERT INTO walferry.ddl_records (format, body) VALUES (1, $forged)", qr/permission denied/);
-is_refused("SELECT walferry.ddl_write_record($forged)", qr/permission denied/);
-is_refused(q{SELECT walferry.stop_ddl_recording('x')}, qr/permission denied/);
-is_refused('DELETE FROM walferry.known_objects', qr/permission denied/);
+is_refused("INSERT INTO walferry.ddl_records VALUES (1, 1, $forged)", qr/permission denied/);
+is_refused("SELECT walferry.recorder_write($forged)", qr/permission denied/);
+is_refused(q{SELECT walferry.recorder_stop('x')}, qr/permission denied/);
+is_refused('DELETE FROM walferry.recorder_objects', qr/permission denied/);
 $s->source_sql('GRANT INSERT ON ALL TABLES IN SCHEMA walferry TO app');
-is_refused("INSERT INTO walferry.ddl_records (format, body) VALUES (1, $forged)", qr/row-level security/);
+is_refused("INSERT INTO walferry.ddl_records VALUES (1, 1, $forged)", qr/only walferry's recorder/);
+$s->source_sql('GRANT pg_write_all_data TO app') if $s->source->pg_version >= 14;
+is_refused('DELETE FROM walferry.recorder_objects', qr/only walferry's recorder|permission denied/);
 $s->source_sql("SET ROLE app; SELECT pg_logical_emit_message(true, 'walferry', $forged)");
 $s->sync;
 $s->is_equal('a logical message is no record');
@@ -42,19 +44,19 @@ $s->is_equal('a logical message is no record');
 $s->target->safe_psql('postgres', 'CREATE DATABASE second');
 my @second = ('--name', 'second', '--target', $s->target->connstr('second') . ' user=postgres');
 $s->sync(@second);
-$s->source_sql("SELECT walferry.ddl_write_record('{\"changes\": [{\"after\": {\"kind\": \"table\"}}]}')");
+$s->source_sql("SELECT walferry.recorder_write('{\"changes\": [{\"after\": {\"kind\": \"table\"}}]}')");
 $s->walferry_exits([qw(run --until now)], 4, qr/record of a schema change is malformed/, 'a malformed record stops the run');
 $s->walferry_ok(['drop']);
-is($s->source_sql($STATE), '3|1|1', 'the triggers stay for another name');
+is($s->source_sql($STATE), '4|0|1', 'the triggers stay for another name');
 $s->walferry_ok([ 'drop', @second ]);
-is($s->source_sql($STATE), '0|0|0', 'and go with the last, as does the extension');
+is($s->source_sql($STATE), '0|0|0', 'and go with the last, as does the schema');
 
 $s->sync('--existing-rows', 'truncate');
-$s->source_sql(q{INSERT INTO walferry.ddl_records (format, body) VALUES (2, '{}')});
-$s->walferry_exits([qw(run --until now)], 1, qr/format 2/, 'a newer format is refused');
-$s->source_sql('CREATE VIEW my_slots AS TABLE walferry.slots');
+$s->source_sql(q{INSERT INTO walferry.ddl_records VALUES (1, 3, '{}')});
+$s->walferry_exits([qw(run --until now)], 1, qr/format 3/, 'a newer format is refused');
+$s->source_sql('CREATE TABLE walferry.own ()');
 $s->walferry_ok(['drop']);
-is($s->source_sql($STATE), '0|1|1', 'an extension that the user has built on stays, without triggers');
+is($s->source_sql($STATE), '0|0|1', 'a schema that the user has built on stays, without triggers');
 $s->finish;
 
 $s = $pair->scenario('trail');
@@ -76,29 +78,50 @@ $s->walferry_exits([ 'apply', @trail, '--until', 'end' ], 0, qr/foreign key "old
 $s->is_equal('and no row is lost');
 $s->finish;
 
-$s = $pair->scenario('no superuser');
-my @limited = ('--source', $s->source_conninfo . ' user=reader');
-$s->source_sql(<<'SQL');
-CREATE ROLE reader LOGIN REPLICATION;
-CREATE TABLE t (id int PRIMARY KEY);
-GRANT SELECT ON t TO reader;
-CREATE EXTENSION walferry;
-SQL
-is($s->source_sql($STATE), '0|1|1', 'the extension alone records nothing');
-$s->walferry_exits([ qw(run --until now --ddl replicate), @limited ], 1, qr/superuser/, '--ddl replicate needs the right');
-like($s->sync(@limited)->{stderr}, qr/DDL will not be replicated.*start_ddl_recording/s, 'without the flag it is a warning');
+my @limited;
+
+sub begin_limited
+{
+	my ($sql) = @_;
+	$s = $pair->scenario('no superuser');
+	@limited = ('--source', $s->source_conninfo . ' user=reader');
+	return $s->source_sql("CREATE TABLE t (id int PRIMARY KEY); ALTER TABLE t OWNER TO reader; GRANT CREATE ON DATABASE @{[ $s->dbname ]} TO reader; $sql");
+}
+
+sub is_recorded
+{
+	my ($test_name) = @_;
+	$s->sync(@limited, '--ddl', 'replicate');
+	$s->source_sql('ALTER TABLE t ADD v int DEFAULT 1; CREATE INDEX followed ON t (v); INSERT INTO t VALUES (1)');
+	$s->sync(@limited);
+	is($s->target_sql(q{SELECT to_regclass('followed')}), 'followed', $test_name);
+	return $s->is_equal('with the rows');
+}
+
+$_->safe_psql('postgres', 'CREATE ROLE reader LOGIN REPLICATION') for $pair->source, $pair->target;
+begin_limited(q{});
+$s->walferry_exits([ qw(run --until now --ddl replicate), @limited ], 1, qr/may not create event triggers/, '--ddl replicate needs the right');
+like($s->sync(@limited)->{stderr}, qr/DDL will not be replicated.*--generate recorder-sql/s, 'without the flag it is a warning');
 $s->walferry_ok([ 'drop', @limited ]);
 
-$s->source_sql(q{SELECT walferry.start_ddl_recording('} . $s->name . q{')});
-$s->sync(@limited, '--ddl', 'replicate');
-$s->source_sql('ALTER TABLE t ADD v int DEFAULT 1; INSERT INTO t VALUES (1)');
-$s->sync(@limited);
-$s->is_equal('a superuser can start the recording for the client');
+$s->source_sql(walferry(qw(--generate recorder-sql))->{stdout});
+is_recorded('a superuser can start the recording for the client');
 $s->source_sql('ALTER EVENT TRIGGER walferry_sql_drop DISABLE');
 like($s->sync(@limited)->{stderr}, qr/no longer records DDL/, 'a trigger that is switched off is warned of');
 like($s->walferry_ok(['verify'])->{stderr}, qr/no longer records DDL/, 'also by a verb that drains');
 $s->walferry_ok(['drop']);
-is($s->source_sql($STATE), '0|1|1', 'an extension that the user created stays');
+is($s->source_sql($STATE), '0|0|0', q{a superuser's drop removes it});
 $s->finish;
+
+if (has_plugin())
+{
+	begin_limited('CREATE EXTENSION walferry');
+	is($s->source_sql($STATE), '0|1|1', 'the extension alone records nothing');
+	$s->source_sql(q{SELECT walferry.start_ddl_recording('} . $s->name . q{')});
+	is_recorded('its function starts the recording too');
+	$s->walferry_ok(['drop']);
+	is($s->source_sql($STATE), '0|1|1', 'an extension that the user created stays');
+	$s->finish;
+}
 
 done_testing();

@@ -191,16 +191,13 @@ UPDATE users SET age = 1;
 ALTER TABLE users ADD n int REFERENCES late_key;
 COMMIT;
 SQL
-$s->walferry_exits([qw(run --until now)], 4, qr/no replica identity/, 'a change to a new table without a key stops the run');
-$s->sync('--config', $s->config("exclude: [public.scratch, public.late_key]\n"));
-$s->sync('--config', $s->config("exclude: []\n"));
-$s->is_equal('excluding such tables for one run gets past it');
-like($s->walferry('schema-diff')->{stdout}, qr/FOREIGN KEY \(n\)/, 'and schema-diff has the key that was left out');
+$s->sync;
+$s->is_equal('new tables without a key are filled and updated');
+is($s->walferry_ok(['schema-diff'])->{stdout}, q{}, 'and the foreign key to one is there');
 
 $s->source_sql('CREATE TABLE joined (n int); INSERT INTO joined VALUES (1); UPDATE joined SET n = 2');
-$s->walferry_exits([qw(run --until now)], 4, qr/no replica identity/, 'a change in a later transaction stops it too');
-$s->walferry_ok([qw(resync public.joined)]);
-$s->is_equal('which resync gets past');
+$s->sync;
+$s->is_equal('also in a later transaction');
 $s->finish;
 
 done_testing();

@@ -90,19 +90,16 @@ my @cases = (
 	[ grave => 'CREATE POLICY theirs ON t AS RESTRICTIVE TO stranger USING (false)', qr/policy "theirs"/ ],
 	[ minor => 'GRANT SELECT ON t TO stranger', qr/GRANT SELECT ON TABLE "public"."t" TO "stranger"/ ],
 	[ grave => 'REVOKE SELECT ON granted FROM reader', qr/REVOKE SELECT ON TABLE "public"."granted" FROM "reader"/ ],
-	[ grave => 'CREATE AGGREGATE total (int) (sfunc = int4pl, stype = int)', qr/public.total.*: CREATE AGGREGATE total \(int\)/ ],
-	[ minor => 'CREATE AGGREGATE hr.total (int) (sfunc = int4pl, stype = int)', qr/hr.total/ ],
+	[ grave => 'CREATE AGGREGATE total (int) (sfunc = int4pl, stype = int, finalfunc = lost)', qr/aggregate public.total/ ],
+	[ grave => 'CREATE ACCESS METHOD other TYPE INDEX HANDLER bthandler', qr/method other: CREATE ACCESS METHOD other TYPE/ ],
+	[ minor => 'CREATE TYPE hr.shell', qr/hr.shell/ ],
 	[
-		minor => 'SELECT 1 \; ALTER DEFAULT PRIVILEGES FOR ROLE keeper IN SCHEMA public GRANT SELECT ON TABLES TO reader \; SELECT 2',
-		qr/for role keeper in schema public on tables: ALTER DEFAULT .* TO reader *$/m
+		minor => 'ALTER DEFAULT PRIVILEGES FOR ROLE keeper IN SCHEMA public GRANT SELECT ON TABLES TO stranger',
+		qr/FOR ROLE "keeper" IN SCHEMA "public" GRANT SELECT ON TABLES TO "stranger"/
 	],
 	[
-		grave => 'SET ROLE keeper; ALTER DEFAULT PRIVILEGES IN SCHEMA public REVOKE SELECT ON TABLES FROM reader',
-		qr/by role keeper: ALTER DEFAULT PRIVILEGES IN SCHEMA public REVOKE/
-	],
-	[
-		minor => 'DO $$ BEGIN ALTER DEFAULT PRIVILEGES IN SCHEMA hr GRANT USAGE ON SEQUENCES TO nosy; END $$',
-		qr{nosy=U/postgres\} for role postgres in schema hr on sequences}
+		grave => 'ALTER DEFAULT PRIVILEGES FOR ROLE stranger REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC',
+		qr/FOR ROLE "stranger" REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC/
 	],
 	[ grave => 'REVOKE USAGE ON LANGUAGE sql FROM PUBLIC', qr/REVOKE USAGE ON LANGUAGE sql/ ],
 	[
@@ -111,8 +108,8 @@ my @cases = (
 		qr/CREATE USER MAPPING of user mapping reader on server far/
 	],
 	[
-		grave => 'ALTER TABLE walferry.known_objects ADD CONSTRAINT broken CHECK (false) NOT VALID;
-		  GRANT INSERT ON t TO reader; ALTER TABLE walferry.known_objects DROP CONSTRAINT broken',
+		grave => 'ALTER TABLE walferry.recorder_objects ADD CONSTRAINT broken CHECK (false) NOT VALID;
+		  GRANT INSERT ON t TO reader; ALTER TABLE walferry.recorder_objects DROP CONSTRAINT broken',
 		qr/GRANT, which could not be recorded/
 	]);
 $s->source_sql($_->[1]) for @cases;

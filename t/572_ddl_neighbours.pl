@@ -19,19 +19,24 @@ SQL
 my $LOGGED = 'SELECT count(*) FROM ddl_log';
 my $RECORDING = q{SELECT count(*) FROM pg_event_trigger WHERE evtname ~ '^walferry'};
 
-my $s = $pair->scenario('granted');
-my @operator = ('--source', $s->source_conninfo . ' user=operator');
-$s->source_sql(<<"SQL");
-CREATE EXTENSION walferry;
-GRANT USAGE ON SCHEMA walferry TO operator;
-GRANT EXECUTE ON FUNCTION walferry.start_ddl_recording, walferry.stop_ddl_recording, walferry.learn_objects TO operator;
-$AUDIT
-SQL
-$s->sync(@operator, qw(--ddl replicate));
-is($s->source_sql($RECORDING), 3, 'a role that is no superuser starts the recording past an event trigger');
-$s->walferry_ok([ 'drop', @operator ]);
-is($s->source_sql("$RECORDING; $LOGGED"), "0\n0", 'and stops it, and the trigger has not fired');
-$s->finish;
+my ($s, @operator);
+SKIP:
+{
+	skip 'needs the extension', 4 if !has_plugin();
+	$s = $pair->scenario('granted');
+	@operator = ('--source', $s->source_conninfo . ' user=operator');
+	$s->source_sql(<<~"SQL");
+		CREATE EXTENSION walferry;
+		GRANT USAGE ON SCHEMA walferry TO operator;
+		GRANT EXECUTE ON FUNCTION walferry.start_ddl_recording, walferry.stop_ddl_recording, walferry.learn_objects TO operator;
+		$AUDIT
+		SQL
+	$s->sync(@operator, qw(--ddl replicate));
+	is($s->source_sql($RECORDING), 4, 'a role that is no superuser starts the recording past an event trigger');
+	$s->walferry_ok([ 'drop', @operator ]);
+	is($s->source_sql("$RECORDING; $LOGGED"), "0\n0", 'and stops it, and the trigger has not fired');
+	$s->finish;
+}
 
 SKIP:
 {
@@ -92,11 +97,12 @@ $s->source_sql('CREATE INDEX ON t (id)');
 subscriber_goes_on('the subscriber goes on');
 
 # The hint's way forward.
-$subscriber->('CREATE EXTENSION walferry');
-$s->source_sql(q{CREATE EXTENSION IF NOT EXISTS walferry; SELECT walferry.start_ddl_recording('} . $s->name . q{')});
+my ($tables) = slurp_file('docs/schema-changes.md') =~ /^```sql\n(CREATE SCHEMA walferry;.*?)^```/ms;
+$subscriber->($tables);
+$s->source_sql('SET walferry.allow_publication = on;' . walferry(qw(--generate recorder-sql))->{stdout});
 $s->sync(qw(--ddl replicate));
 $s->source_sql('CREATE INDEX followed ON t (id)');
-subscriber_goes_on('also with the recording, once it has the extension');
+subscriber_goes_on('also with the recording, once it has the tables');
 $s->sync;
 is($s->target_sql(q{SELECT to_regclass('followed')}), 'followed', 'and then DDL is replicated');
 $s->walferry_ok(['drop']);
@@ -107,7 +113,7 @@ $s->finish;
 $s = $pair->scenario('published later');
 $s->sync;
 my (undef, undef, $warning) = $s->source->psql($s->dbname, 'CREATE PUBLICATION later FOR ALL TABLES');
-like($warning, qr/WARNING.*walferry.*CREATE EXTENSION walferry on each subscriber/s, 'whoever publishes all tables later is warned');
+like($warning, qr/WARNING.*walferry.*subscriber/s, 'whoever publishes all tables later is warned');
 like($s->sync->{stderr}, qr/"later" is FOR ALL TABLES, so each of its subscribers needs/, 'and so is the next run');
 $s->finish;
 

@@ -57,8 +57,11 @@ SQL
 $s->sync;
 $s->target_sql($CAST =~ s/TYPE/int/gr);
 in_place($s, 'ALTER TABLE t ALTER a TYPE text', 'a cast that only the target has');
-follow($s, $CAST =~ s/TYPE/bigint/gr . 'ALTER TABLE t ALTER b TYPE text', 'one that only the source has');
-follow($s, 'CREATE CAST (text AS bytea) WITHOUT FUNCTION AS ASSIGNMENT; ALTER TABLE t ALTER c TYPE bytea; ALTER TABLE p ALTER c TYPE bytea',
+$s->source_sql($CAST =~ s/TYPE/bigint/gr . 'CREATE CAST (text AS bytea) WITHOUT FUNCTION AS ASSIGNMENT');
+$s->sync;
+$s->target_sql('DROP CAST (bigint AS text); DROP CAST (text AS bytea)');
+follow($s, 'ALTER TABLE t ALTER b TYPE text', 'one that only the source has');
+follow($s, 'ALTER TABLE t ALTER c TYPE bytea; ALTER TABLE p ALTER c TYPE bytea',
 	'one by which the source keeps the bytes');
 in_place($s, 'ALTER TABLE t ALTER d TYPE word, ALTER e TYPE text', 'the same bytes on both sides');
 in_place($s, q{SET TimeZone = UTC; ALTER TABLE t ALTER early TYPE timestamptz}, 'a timestamp in UTC');
@@ -71,9 +74,11 @@ $s->finish;
 $s = $pair->scenario('trail');
 my @trail = ('--trail', $s->tempdir . '/trail');
 my $BYTES = 'CREATE CAST (text AS bytea) WITHOUT FUNCTION AS ASSIGNMENT';
-$s->source_sql(q{CREATE TABLE t (id int PRIMARY KEY, c text); INSERT INTO t VALUES (1, '\x41')});
+$s->source_sql(q{CREATE TABLE t (id int PRIMARY KEY, c text); INSERT INTO t VALUES (1, '\x41');} . $BYTES);
 $s->walferry_ok([ 'capture', @trail, '--until', 'now' ]);
-$s->source_sql("$BYTES; ALTER TABLE t ALTER c TYPE bytea");
+$s->walferry_ok([ 'apply', @trail, '--until', 'end' ]);
+$s->target_sql('DROP CAST (text AS bytea)');
+$s->source_sql("ALTER TABLE t ALTER c TYPE bytea");
 $s->walferry_ok([ 'capture', @trail, '--until', 'now' ]);
 $s->walferry_exits([ 'apply', @trail, '--until', 'end' ], 4, qr/cannot give column "c".*the source's casts/s,
 	'a trail has no copy for a cast that the target lacks');
@@ -137,7 +142,7 @@ SKIP:
 	is(omissions_of($s, 'grave'), q{}, 'with nothing left out');
 	$s->source_sql('DROP FOREIGN TABLE two');
 	$s->sync;
-	like(omissions_of($s, 'grave'), qr/DROP FOREIGN TABLE of foreign table public.two/, 'dropping one is a grave omission');
+	is($s->target_sql('SELECT count(*) FROM meter'), 0, 'and dropped');
 }
 $s->finish;
 

@@ -17,7 +17,7 @@ sub have_extension
 	return !grep { !$_->safe_psql('postgres', $query) } $pair->source, $pair->target;
 }
 
-for my $decoder (qw(walferry pgoutput))
+for my $decoder (decoders())
 {
 	subtest "PostGIS with $decoder" => sub {
 		plan skip_all => 'a server lacks PostGIS' if !have_extension('postgis');
@@ -81,7 +81,7 @@ for my $yaml ('{}', 'exclude: [repack.*]')
 	};
 }
 
-for my $case ([qw(walferry before)], [qw(pgoutput before)], [qw(walferry during)], [qw(pgoutput during)])
+for my $case (map { ([ $_, 'before' ], [ $_, 'during' ]) } decoders())
 {
 	my ($decoder, $start) = @$case;
 	subtest "$decoder, first run $start a pg_repack that is half done" => sub {

@@ -6,12 +6,13 @@ use warnings;
 use IPC::Run ();
 use Test::More;
 use Walferry::Test;
-use Walferry::Test::Schema qw(omissions_of warnings_of);
+use Walferry::Test::Schema qw(is_same_schema omissions_of warnings_of);
 
 my $pair = Walferry::Test->new;
 my @EVENTS = qw(table_rewrite sql_drop ddl_command_end);
 my $COPIES = 'SELECT source_oid, copy_lsn FROM walferry_state.tables ORDER BY 1';
 my $TABLE = 'CREATE TABLE t (id int PRIMARY KEY, cents int, note text); INSERT INTO t VALUES (1, 5, $$a$$);';
+my $INSTALL = walferry(qw(--generate recorder-sql))->{stdout};
 my $REWRITE = 'ALTER TABLE t ALTER cents TYPE int USING cents * 100';
 
 sub unrecorded
@@ -37,7 +38,7 @@ sub is_refused
 	return $s->walferry_exits([ qw(run --until now), @flags ], 4, qr/DDL that was not recorded.*$pattern/s, $test_name);
 }
 
-for my $decoder (qw(walferry pgoutput))
+for my $decoder (decoders())
 {
 	my $s = $pair->scenario($decoder);
 	$s->source_sql($TABLE . <<~'SQL');
@@ -52,22 +53,22 @@ for my $decoder (qw(walferry pgoutput))
 	unrecorded($s, 'CREATE TABLE fresh (id int PRIMARY KEY)');
 	is_mended($s, "$decoder: a new table is created");
 
-	for my $case (
-		[ 'ALTER TABLE t ALTER cents TYPE numeric USING cents / 3.0', 't was altered' ],
-		[ 'ALTER TABLE t ADD c int DEFAULT 1', 't was altered' ],
-		[ 'ALTER TABLE t DROP note', 't was altered' ],
-		[ 'ALTER TABLE t RENAME TO u', 'u was altered' ],
-		[ 'ALTER TABLE p DETACH PARTITION p1', 'p1 was altered' ],
-		[ 'DROP TABLE p2', 'p2 was dropped' ])
+	for my $sql (
+		'ALTER TABLE t ALTER cents TYPE numeric USING cents / 3.0',
+		'ALTER TABLE t ADD c int DEFAULT 1',
+		'ALTER TABLE t ADD d int DEFAULT 2; INSERT INTO t (id, d) VALUES (2, 3)',
+		'ALTER TABLE t DROP note',
+		'ALTER TABLE t RENAME c TO e; UPDATE t SET e = 5',
+		'ALTER TABLE t RENAME TO u; ALTER TABLE fresh RENAME TO t',
+		'ALTER TABLE p DETACH PARTITION p1',
+		'DROP TABLE p2')
 	{
-		my ($sql, $reason) = @$case;
 		unrecorded($s, $sql);
-		is_refused($s, qr/public.$reason.*schema-diff --drop/s, "$decoder: refused: $sql");
-		$s->walferry_ok([qw(schema-diff --apply --drop)]);
-		is_mended($s, 'and mended once the target has that DDL');
+		is_mended($s, "$decoder: followed: $sql");
 	}
 	$s->source_sql('ALTER TABLE u ADD later int DEFAULT 2');
 	is_mended($s, "$decoder: the recorder catches up with the next command");
+	is_same_schema($s, "$decoder: the schemas agree");
 	$s->finish;
 }
 
@@ -88,9 +89,14 @@ is($s->target_sql($COPIES) . warnings_of($s), $copies, 'are not taken for DDL th
 $s->target_sql('ALTER TABLE t ALTER cents TYPE numeric');
 $s->source_sql('INSERT INTO t VALUES (1, 5)');
 unrecorded($s, $REWRITE);
-is_refused($s, qr/walferry resync/, 'a target with a type of its own does not fit');
+is_mended($s, 'a target with a type of its own');
+is($s->target_sql('SELECT pg_typeof(cents) FROM t'), 'numeric', 'keeps it');
+
+$s->target_sql('CREATE VIEW own AS SELECT cents FROM t');
+unrecorded($s, 'ALTER TABLE t ALTER cents TYPE bigint USING cents + 1');
+is_refused($s, qr/TYPE bigint.*walferry resync/s, 'DDL that the target refuses is printed');
 $s->walferry_ok([qw(resync public.t)]);
-is_mended($s, 'and keeps that type after resync');
+is_mended($s, 'and resync does without it');
 $s->finish;
 
 $s = $pair->scenario('cutover');
@@ -98,41 +104,38 @@ $s->source_sql($TABLE);
 my $run = $s->start('run');
 $s->wait_for_phase('stream');
 unrecorded($s, 'ALTER TABLE t ALTER cents TYPE numeric USING cents / 3.0');
-$s->walferry_exits([qw(cutover --fence --no-verify)], 4, qr/public.t was altered.*The fence is not up/s,
-	'cutover refuses before its fence goes up');
-$s->walferry_ok([qw(schema-diff --apply)]);
-$s->walferry_ok([qw(cutover --fence --no-verify)]);
+$s->walferry_ok([qw(cutover --fence --no-verify)], 'cutover follows it');
 $s->is_equal('and has the running client copy the table');
 is($run->stop, 0, 'the run ends well');
 $s->finish;
 
 $s = $pair->scenario('single user');
 my @reader = ('--source', $s->source_conninfo . ' user=reader');
+$s->target_sql(q{CREATE ROLE reader});
 $s->source_sql($TABLE . <<"SQL");
-CREATE ROLE reader LOGIN REPLICATION; GRANT SELECT ON t TO reader;
-CREATE EXTENSION walferry; SELECT walferry.start_ddl_recording('@{[ $s->name ]}');
+CREATE ROLE reader LOGIN REPLICATION; ALTER TABLE t OWNER TO reader; GRANT CREATE ON DATABASE @{[ $s->dbname ]} TO reader;
+$INSTALL
 SQL
 $s->sync(@reader, qw(--ddl replicate));
 $s->source->stop;
 IPC::Run::run([ 'postgres', '--single', '-D', $s->source->data_dir, $s->dbname ], \"$REWRITE\n", '>&', \my $output);
 $s->source->start;
 is($s->source_sql('SELECT cents FROM t'), 500, 'single-user mode rewrites the table') or diag($output);
-is_mended($s, 'which a role without rights on the extension notices', @reader);
+is_mended($s, 'which a role without rights on the recorder notices', @reader);
 $s->finish;
 
-$s = $pair->scenario('dropped extension');
+$s = $pair->scenario('dropped recorder');
+my $STOP = 'SELECT walferry.recorder_stop(NULL)';
 $s->source_sql($TABLE);
 $s->sync;
-$s->source_sql("DROP EXTENSION walferry; $REWRITE");
-is_mended($s, 'without the extension');
+$s->source_sql("DROP SCHEMA walferry CASCADE; $REWRITE");
+is_mended($s, 'without the recorder');
 like(omissions_of($s, 'grave'), qr/no longer records DDL/, 'whose loss is grave');
-$s->source_sql('CREATE EXTENSION walferry');
-$s->source_sql("$REWRITE; SELECT walferry.start_ddl_recording('@{[ $s->name ]}')");
+$s->source_sql("$REWRITE; $INSTALL");
 is_mended($s, 'when the recorder starts afresh');
 $s->source_sql('COMMENT ON TABLE t IS $$t$$');
 $s->sync;
-$s->source_sql("SELECT walferry.stop_ddl_recording('@{[ $s->name ]}'); $REWRITE;"
-	  . "SELECT walferry.start_ddl_recording('@{[ $s->name ]}'); ALTER TABLE t ADD c int");
+$s->source_sql("$STOP; $REWRITE; $INSTALL ALTER TABLE t ADD c int");
 is_mended($s, 'also if it has recorded more by then');
 $s->finish;
 

@@ -16,7 +16,7 @@ sub partition
 	return "CREATE TABLE $name PARTITION OF gauge FOR VALUES WITH (MODULUS $modulus, REMAINDER $remainder);";
 }
 
-for my $decoder (qw(walferry pgoutput))
+for my $decoder (decoders())
 {
 	my $s = $pair->scenario("hashed $decoder");
 	my $round = 0;

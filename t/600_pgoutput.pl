@@ -27,8 +27,8 @@ subtest 'a table without identity' => sub {
 		CREATE TABLE scratch (id int PRIMARY KEY DEFERRABLE);
 		INSERT INTO lines VALUES ('a');
 		SQL
-	$s->walferry_exits([ 'run', '--until', 'now', @PGOUTPUT ],
-		1, qr/public\.lines.*public\.scratch.*insert-only/s, 'is refused by name');
+	$s->walferry_exits([ 'capture', '--trail', $s->tempdir . '/trail', '--until', 'now', @PGOUTPUT ],
+		1, qr/public\.lines.*public\.scratch.*insert-only/s, 'is refused by name for a trail');
 	is($s->source_sql("UPDATE lines SET line = 'b' RETURNING line"), 'b', 'and can be updated');
 	is($s->source_sql('SELECT count(*) FROM pg_replication_slots'), 0, 'no slot is left');
 
@@ -72,9 +72,9 @@ subtest 'the schema changes while it streams' => sub {
 	$s->is_equal('a new table is copied, then streamed');
 
 	$s->source_sql('ALTER TABLE t DROP CONSTRAINT t_pkey');
-	is($run->wait_for_exit, 1, 'a dropped key stops the run');
-	like($run->stderr, qr/public\.t has no replica identity/, 'which names the table');
-	is($s->source_sql('UPDATE t SET n = 7 WHERE id = 1 RETURNING n'), 7, 'writes work');
+	$s->wait_for_source(q{SELECT NOT pubupdate FROM pg_publication_tables JOIN pg_publication USING (pubname) WHERE tablename = 't'});
+	is($s->source_sql('UPDATE t SET n = 7 WHERE id = 1 RETURNING n'), 7, 'a table that has lost its key can soon be updated');
+	is($run->stop, 0, 'and has not stopped the run');
 
 	$s->source_sql(<<~'SQL');
 		ALTER TABLE t ADD PRIMARY KEY (id);

@@ -7,11 +7,13 @@
 
 # Create $sandbox, and stage the servers of PG_CONFIG and TARGET_PG_CONFIG as
 # $source_prefix and $target_prefix.  WALFERRY_PROGRAM is the client to use.
+# $bare_prefix has none of walferry's files, and with BARE=1 neither have those two.
 sandbox_create() {
-	source_prefix=$(tools/stage-server)
+	bare_prefix=$(tools/stage-server --bare)
+	source_prefix=$(tools/stage-server ${BARE:+--bare})
 	target_prefix=$source_prefix
 	if [ -n "${TARGET_PG_CONFIG:-}" ]; then
-		target_prefix=$(PG_CONFIG=$TARGET_PG_CONFIG tools/stage-server)
+		target_prefix=$(PG_CONFIG=$TARGET_PG_CONFIG tools/stage-server ${BARE:+--bare})
 	fi
 
 	sandbox=$(make_temp_dir "$1")
@@ -48,7 +50,8 @@ sandbox_exec() {
 	if cache_is_ours; then PATH=$PATH:$CACHE_DIR/bin; fi
 	export PATH=$sandbox/bin:$source_prefix/bin:$PATH
 	export WALFERRY_TEST_SOURCE_PREFIX=$source_prefix WALFERRY_TEST_TARGET_PREFIX=$target_prefix
-	export ASAN_OPTIONS=log_path=$sandbox/sanitizer/report:exitcode=99
+	export WALFERRY_TEST_BARE_PREFIX=$bare_prefix
+export ASAN_OPTIONS=log_path=$sandbox/sanitizer/report:exitcode=99
 	export UBSAN_OPTIONS=$ASAN_OPTIONS:print_stacktrace=1 TSAN_OPTIONS=$ASAN_OPTIONS
 	export GCOV_PREFIX=$sandbox/coverage
 	exec "${AS_ORDINARY_USER[@]}" "$@"

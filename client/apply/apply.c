@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "state/position.h"
+#include "state/unkeyed.h"
 
 /* With their indexes they take a small part of a lock table of the default size. */
 #define MOST_TABLES 200
@@ -67,6 +68,16 @@ store_reached(Applier *applier, Error *error)
 	}
 }
 
+static bool
+copy_unkeyed(Applier *applier, Error *error)
+{
+	bool any;
+
+	return pipeline_drain(applier->pipeline, error) &&
+		   unkeyed_copy_due(applier->position.target, applier->options->name, false, &any, error) &&
+		   reload(applier, error);
+}
+
 static void
 report_progress(Apply *self)
 {
@@ -102,6 +113,9 @@ flush(ChangeWriter *writer, Error *error)
 		return WRITE_FAILED;
 	if ((notified || position->outdated || applier->saw_records || applier->relmap.added_pending) &&
 		!reload(applier, error))
+		return WRITE_FAILED;
+	if (now >= position->unkeyed_turn && position->hold_at == LSN_MAX &&
+		!self->options.goal.defer_copies && !copy_unkeyed(applier, error))
 		return WRITE_FAILED;
 	if (position->needs_copy && !self->options.goal.defer_copies)
 		return WRITE_NEEDS_COPY;

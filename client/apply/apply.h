@@ -24,8 +24,10 @@ typedef struct ApplyOptions
 {
 	const char *name;
 	const Mapping *mapping;
-	int batch_rows; /* 1 applies every change on its own */
-	bool two_way;	/* drop transactions that walferry wrote */
+	int batch_rows;		  /* 1 applies every change on its own */
+	bool two_way;		  /* drop transactions that walferry wrote */
+	bool copies_unkeyed;  /* see state/unkeyed.h; otherwise such a change stops apply */
+	bool follows_numbers; /* a column that the source has renamed goes where it went before */
 	Ties ties;
 	Goal goal;
 	Stats *stats;

@@ -54,6 +54,7 @@ stop_at(const Applier *applier, const Item *item, Error *error)
 	if (text != NULL)
 		error_detail(error, "Key: %.*s%s", text_clip(text, LONGEST_KEY), text,
 					 strlen(text) > LONGEST_KEY ? "..." : "");
+	error->table = change->relation->oid;
 	free(text);
 	return name_transaction(transaction_of(applier, item), error);
 }
@@ -248,6 +249,16 @@ settle_refusal(Applier *applier, Item *failed_change, Error *error)
 	const Table *table = failed_change->rel->table;
 	OnError on_error = failed_change->rel->config.on_error;
 	Discard *discard;
+
+	/* The row that held the value may be gone from the source by a delete that is not published. */
+	if (failed_change->rel->unkeyed && (error_is(error, "23505") || error_is(error, "23P01")) &&
+		applier->options->copies_unkeyed)
+	{
+		if (!relmap_fall_behind(&applier->relmap, failed_change->rel, error))
+			return false;
+		if (!failed_change->rel->taken)
+			return true;
+	}
 
 	/* The source does not check a domain again for a value that stays, or that it only moves. */
 	if (error_is(error, "23514") && applier->loosened != table->oid && has_loose_domain(table))

@@ -63,7 +63,7 @@ row_to_json(const RelMapEntry *rel, const Value *row)
 
 	for (int i = 0; row != NULL && i < relation->column_count; i++)
 	{
-		const char *name = mapping_target_column(&rel->config, relation->columns[i].name);
+		const char *name = mapping_target_column(&rel->config, rel->names[i]);
 
 		if (row[i].length != VALUE_ABSENT && name != NULL &&
 			!(rel_may_lack(rel, &relation->columns[i]) && table_column(rel->table, name) == NULL))

@@ -165,6 +165,20 @@ find_rels(Applier *applier, const Chunk *chunk, Error *error)
 	return ok;
 }
 
+/* Whether the change cannot be applied for want of a key, and a copy is to make up for it. */
+static bool
+lacks_key(const Applier *applier, const Item *item)
+{
+	const RelMapEntry *rel = item->rel;
+	const Change *change = item->change;
+
+	if ((change->op != CHANGE_UPDATE && change->op != CHANGE_DELETE) ||
+		(rel->match == MATCH_ROW && change->old_row != NULL))
+		return false;
+	return applier->options->copies_unkeyed && item->discard == NULL && rel->mismatch == NULL &&
+		   !rel->must_stop && !rel->config.insert_only;
+}
+
 bool
 chunk_rel(Applier *applier, const Chunk *chunk, int32 *routed, Error *error)
 {
@@ -182,6 +196,13 @@ chunk_rel(Applier *applier, const Chunk *chunk, int32 *routed, Error *error)
 		if (item->rel != NULL && (!item->rel->taken || transaction->lsn <= item->rel->copy_lsn))
 			item->rel = NULL;
 		item->discard = whole != NULL ? whole : item->refusal;
+		if (unlikely(item->rel != NULL && item->rel->match != MATCH_KEY) &&
+			lacks_key(applier, item))
+		{
+			if (!relmap_fall_behind(&applier->relmap, item->rel, error))
+				return false;
+			return chunk_rel(applier, chunk, routed, error);
+		}
 		*routed += item->rel != NULL;
 		if (chunk->kind == CHUNK_RECORDS)
 			*routed += change_is_record(item->change) && transaction->lsn > applier->reached &&

@@ -54,6 +54,9 @@ read_row(const Reply *reply, const PGresult *result, Error *error)
 	position->generation = result_int(result, 0, 2);
 	position->needs_copy = result_bool(result, 0, 3);
 	position->durable_level = arena_strdup(&position->arena, result_text(result, 0, 4));
+	position->unkeyed_turn = result_text(result, 0, 8) != NULL
+								 ? clock_steady() + result_int(result, 0, 8) * MICROS_PER_SECOND
+								 : PG_INT64_MAX;
 	position->outdated = false;
 	read_skips(position, result);
 	position->stats->position = (int64) lsn;

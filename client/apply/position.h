@@ -34,6 +34,7 @@ typedef struct Position
 	Lsn hold_at; /* LSN_MAX without a hold */
 	int64 generation;
 	bool needs_copy;
+	int64 unkeyed_turn; /* when a table that is behind may be copied; or PG_INT64_MAX */
 	int skip_count;
 	Skip *skips;
 	const char *durable_level; /* of synchronous_commit */

@@ -3,6 +3,8 @@
 #include "apply/relmap.h"
 #include "state/state.h"
 #include "state/tables.h"
+#include "schema/follow/layout.h"
+#include "state/unkeyed.h"
 
 void
 relmap_init(RelMap *relmap, Conn *target, Pipeline *pipeline, const ApplyOptions *options)
@@ -96,12 +98,13 @@ place_rels(RelMap *relmap, RelMapEntry **rels, int count, bool track, const Trac
 				return false;
 		}
 		targets[i] = (TableName){"", ""};
-		if (table == NULL || table->status != TABLE_READY ||
+		if (table == NULL || table->status != TABLE_READY || table->behind ||
 			!mapping_includes(options->mapping, table->lineage))
 			continue;
 		targets[i] = table->target;
 		rel->taken = true;
 		rel->copy_lsn = table->copy_lsn;
+		rel->unkeyed = table->unkeyed;
 		rel->ties = options->ties;
 		rel->config = mapping_plan(options->mapping, table->lineage);
 		rel->config.table = rel->relation->table;
@@ -126,6 +129,75 @@ warn_of_rounding(RelMap *relmap, const RelMapEntry *rel, Error *error)
 	return ok;
 }
 
+/*
+ * The target's columns have the names that the table's noted layout has. The stream may be before
+ * or after a rename that no record tells of, so its columns are known by their numbers.
+ */
+static bool
+recall_names(RelMap *relmap, RelMapEntry **rels, const Oid *oids, int count, Error *error)
+{
+	scoped_text char *array = sql_oids(oids, count);
+	PGresult *notes =
+		object_notes_get(relmap->target, relmap->options->name, NOTE_LAYOUT, array, error);
+
+	for (int row = 0; row < PQntuples(notes); row++)
+	{
+		json_auto_t *note = json_loads(PQgetvalue(notes, row, 1), 0, NULL);
+		const Relation *relation = rels[row]->relation;
+		const char **names = arena_array(&relmap->arena, const char *, relation->column_count);
+
+		if (!relmap->options->follows_numbers && !desc_flag(note, "mended"))
+			continue;
+		for (int i = 0; i < relation->column_count; i++)
+		{
+			const char *noted = layout_column_name(layout_of(note), relation->columns[i].number);
+
+			names[i] = noted != NULL && strcmp(noted, relation->columns[i].name) != 0
+						   ? arena_strdup(&relmap->arena, noted)
+						   : relation->columns[i].name;
+		}
+		rels[row]->names = names;
+	}
+	return conn_discard(notes);
+}
+
+/* Not where the target's columns have been renamed by hand, or two of the stream's would be one. */
+static void
+check_names(RelMapEntry *rel)
+{
+	const Relation *relation = rel->relation;
+
+	for (int i = 0; rel->names != NULL && i < relation->column_count; i++)
+	{
+		const char *name = mapping_target_column(&rel->config, rel->names[i]);
+		int other = rel->names[i] != relation->columns[i].name
+						? relation_column(relation, rel->names[i])
+						: -1;
+
+		if (rel->names[i] != relation->columns[i].name &&
+			((name != NULL && table_column(rel->table, name) == NULL) ||
+			 (other >= 0 && rel->names[other] == relation->columns[other].name)))
+			rel->names = NULL;
+	}
+}
+
+bool
+relmap_fall_behind(RelMap *relmap, RelMapEntry *rel, Error *error)
+{
+	Error failure = *error;
+	bool may = false;
+
+	if (!pipeline_drain(relmap->pipeline, error) ||
+		!unkeyed_fall_behind(relmap->target, relmap->options->name, rel->relation->oid,
+							 rel->relation->table, &may, error))
+		return false;
+	*error = failure;
+	rel->taken = !may;
+	rel->must_stop = !may;
+	relmap->added_pending |= may;
+	return true;
+}
+
 bool
 relmap_complete(RelMap *relmap, RelMapEntry **rels, int count, bool track, Error *error)
 {
@@ -138,13 +210,15 @@ relmap_complete(RelMap *relmap, RelMapEntry **rels, int count, bool track, Error
 		oids[i] = rels[i]->relation->oid;
 	if (pipeline_drain(relmap->pipeline, error) &&
 		tracked_load_some(relmap->target, relmap->options->name, oids, count, &known, error) &&
-		place_rels(relmap, rels, count, track, &known, targets, error))
+		place_rels(relmap, rels, count, track, &known, targets, error) &&
+		(relmap->options->source == NULL || recall_names(relmap, rels, oids, count, error)))
 		tables = table_describe(relmap->target, &relmap->arena, targets, count, error);
 	for (int i = 0; i < count && tables != NULL; i++)
 	{
 		rels[i]->table = &tables[i];
 		if (!rels[i]->taken)
 			continue;
+		check_names(rels[i]);
 		rel_connect(rels[i], &relmap->arena);
 		if (!warn_of_rounding(relmap, rels[i], error))
 			tables = NULL;

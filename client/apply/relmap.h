@@ -35,4 +35,8 @@ extern RelMapEntry *relmap_find(RelMap *relmap, Relation *relation, bool *is_new
 extern bool relmap_complete(RelMap *relmap, RelMapEntry **rels, int count, bool track,
 							Error *error);
 
+/* Stops taking the table's changes until it is copied again, if it can be. Leaves *error as it is.
+ */
+extern bool relmap_fall_behind(RelMap *relmap, RelMapEntry *rel, Error *error);
+
 #endif

@@ -12,12 +12,12 @@ pair_columns(RelMapEntry *rel, Arena *arena, Error *error)
 	for (int i = 0; i < relation->column_count; i++)
 	{
 		const Column *column = &relation->columns[i];
-		const char *name = mapping_target_column(&rel->config, column->name);
+		const char *name = mapping_target_column(&rel->config, rel->names[i]);
 		const TableColumn *target = name != NULL ? table_column(rel->table, name) : NULL;
 
 		if (target != NULL)
 			rel->columns[rel->column_count++] =
-				(MappedColumn){.source = i, .name = column->name, .target = target};
+				(MappedColumn){.source = i, .name = rel->names[i], .target = target};
 		complete &= name == NULL || target != NULL || rel_may_lack(rel, column);
 	}
 	return (rel->table->exists && complete) || schema_mismatch_error(rel, error);
@@ -65,7 +65,7 @@ choose_match(RelMapEntry *rel, Arena *arena, Error *error)
 
 		if (!relation->columns[i].key)
 			continue;
-		column = find_column(rel, relation->columns[i].name);
+		column = find_column(rel, rel->names[i]);
 		if (column == NULL)
 			return config_problem("is excluded, but is part of the key", relation->columns[i].name,
 								  error);
@@ -293,6 +293,13 @@ rel_connect(RelMapEntry *rel, Arena *arena)
 {
 	bool converts_time = false;
 	Error error;
+
+	if (rel->names == NULL)
+	{
+		rel->names = arena_array(arena, const char *, rel->relation->column_count);
+		for (int i = 0; i < rel->relation->column_count; i++)
+			rel->names[i] = rel->relation->columns[i].name;
+	}
 
 	if (!pair_columns(rel, arena, &error) || !choose_match(rel, arena, &error) ||
 		!assign_rules(rel, arena, &error))

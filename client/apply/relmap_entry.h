@@ -48,8 +48,11 @@ typedef struct MappedColumn
 typedef struct RelMapEntry
 {
 	Relation *relation;
-	bool taken;	  /* if not, its changes are passed over and the rest is not set */
-	Lsn copy_lsn; /* transactions up to here are in the copy */
+	bool taken;			/* if not, its changes are passed over and the rest is not set */
+	Lsn copy_lsn;		/* transactions up to here are in the copy */
+	bool unkeyed;		/* as TrackedTable has it */
+	bool must_stop;		/* at a change without a key, since the table cannot be copied again */
+	const char **names; /* of the relation's columns, as the config and the target know them */
 	Ties ties;
 	TableStats *stats;
 	const Error *mismatch; /* why its changes cannot be applied, or NULL */

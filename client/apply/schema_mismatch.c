@@ -22,7 +22,7 @@ schema_mismatch_error(const RelMapEntry *rel, Error *error)
 	for (int i = 0; i < rel->relation->column_count; i++)
 	{
 		const Column *column = &rel->relation->columns[i];
-		const char *name = mapping_target_column(&rel->config, column->name);
+		const char *name = mapping_target_column(&rel->config, rel->names[i]);
 
 		if (name == NULL || table_column(table, name) != NULL || rel_may_lack(rel, column))
 			continue;
@@ -32,6 +32,7 @@ schema_mismatch_error(const RelMapEntry *rel, Error *error)
 	error_set_kind(error, ERROR_STOPPED, "the table does not fit the target's %s", table->quoted);
 	if (table->exists)
 	{
+		error->lacks_column = true;
 		error_detail(error, "The source has a column that the target lacks.");
 		error_hint(error,
 				   "On the target: ALTER TABLE %s %s; \"walferry schema-diff\" prints this with "

@@ -28,11 +28,10 @@ lacks_identity(const Item *item, Error *error)
 		error_set(error, "comparing needs the whole old row, and the WAL does not have it");
 	else
 		error_set(error, "the change has no replica identity to find its row by");
-	error_hint(error,
-			   "On the source: ALTER TABLE %s REPLICA IDENTITY FULL; then \"walferry resync\" the "
-			   "table, and run again. If it is gone, or this transaction creates it, exclude it "
-			   "for one run.",
-			   table);
+	error_hint(
+		error,
+		"On the source: ALTER TABLE %s REPLICA IDENTITY FULL; then \"walferry resync\" the table, and run again.",
+		table);
 	return false;
 }
 

@@ -35,6 +35,7 @@ typedef struct Endpoint
 	const char *conninfo;
 	int timeout;			  /* seconds without an answer, after which a connection is examined */
 	const atomic_bool *abort; /* optional: set by another thread, it acts like a signal */
+	const char *primary; /* optional: the conninfo of the primary, if this server is a standby */
 } Endpoint;
 
 typedef struct Conn
@@ -54,6 +55,9 @@ typedef struct Conn
 
 	struct Hash *keywords;	  /* the server's, once they have been needed */
 	const atomic_bool *abort; /* optional: as the endpoint's, for this connection alone */
+
+	struct Conn *primary; /* once conn_primary has opened it */
+	Endpoint primary_endpoint;
 } Conn;
 
 static inline bool
@@ -76,6 +80,12 @@ conn_close_at(Conn **conn)
 
 /* Gives both the encoding that values keep between their databases, if there is one. */
 extern void conn_pair(Conn *source, Conn *target);
+/*
+ * Where to write: for a standby whose endpoint names its primary, a connection to that, which lives
+ * as long as this one; and else this one. NULL on failure.
+ */
+extern Conn *conn_primary(Conn *conn, Error *error);
+
 /* PostgreSQL 13 does not report a promotion, so there it tells how the session began. */
 extern bool conn_is_standby(const Conn *conn);
 

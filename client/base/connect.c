@@ -270,7 +270,8 @@ list_other_hosts(PGconn *pg, StringInfoData *others)
 
 /* Connects without blocking, so that a signal ends the wait. */
 static bool
-try_hosts(Conn *conn, const StringInfoData *hosts, int timeout, bool *silent, Error *error)
+try_hosts(Conn *conn, const StringInfoData *hosts, const char *attributes, int timeout,
+		  bool *silent, Error *error)
 {
 	/* A pooler refuses the parameter, so it is sent only to overrule the user's. */
 	const char *ordinary = strstr(conn->endpoint->conninfo, "replication") != NULL ? "false" : NULL;
@@ -280,6 +281,7 @@ try_hosts(Conn *conn, const StringInfoData *hosts, int timeout, bool *silent, Er
 									"keepalives_idle",
 									"keepalives_interval",
 									"keepalives_count",
+									"target_session_attrs",
 									"dbname",
 									"client_encoding",
 									"replication",
@@ -291,6 +293,7 @@ try_hosts(Conn *conn, const StringInfoData *hosts, int timeout, bool *silent, Er
 								  "30",
 								  "10",
 								  "3",
+								  attributes,
 								  conn->endpoint->conninfo,
 								  "UTF8",
 								  conn->flags & CONN_REPLICATION ? "database" : ordinary,
@@ -324,27 +327,61 @@ try_hosts(Conn *conn, const StringInfoData *hosts, int timeout, bool *silent, Er
 	return true;
 }
 
+/* And says nothing of which is wanted. */
+static bool
+has_several_hosts(const char *conninfo)
+{
+	PQconninfoOption *options = PQconninfoParse(conninfo, NULL);
+	bool several = false;
+	bool chooses = false;
+
+	for (const PQconninfoOption *option = options; option != NULL && option->keyword != NULL;
+		 option++)
+	{
+		if (option->val == NULL)
+			continue;
+		several |= strncmp(option->keyword, "host", strlen("host")) == 0 &&
+				   strchr(option->val, ',') != NULL;
+		chooses |= strcmp(option->keyword, "target_session_attrs") == 0 ||
+				   strcmp(option->keyword, "service") == 0;
+	}
+	PQconninfoFree(options);
+	return several && !chooses;
+}
+
+static bool
+connect_any_host(Conn *conn, const char *attributes, int timeout, Error *error)
+{
+	StringInfoData hosts[HOST_FIELDS];
+	bool silent;
+	bool ok;
+
+	for (HostField field = 0; field < HOST_FIELDS; field++)
+		initStringInfo(&hosts[field]);
+	do
+		ok = try_hosts(conn, hosts, attributes, timeout, &silent, error);
+	while (!ok && silent && list_other_hosts(conn->pg, hosts));
+	for (HostField field = 0; field < HOST_FIELDS; field++)
+		pfree(hosts[field].data);
+	return ok;
+}
+
 static bool
 connect_server(Conn *conn, Error *error)
 {
 	const char *variable = getenv("PGCONNECT_TIMEOUT");
 	int timeout = variable != NULL ? (int) strtol(variable, NULL, 10) : 0;
-	StringInfoData hosts[HOST_FIELDS];
-	bool silent;
-	bool ok;
+	bool prefers_primary =
+		getenv("PGTARGETSESSIONATTRS") == NULL && has_several_hosts(conn->endpoint->conninfo);
 
 	if (!check_conninfo(conn, &timeout, error))
 		return false;
-	for (HostField field = 0; field < HOST_FIELDS; field++)
-		initStringInfo(&hosts[field]);
-	do
-		ok = try_hosts(conn, hosts,
-					   timeout > 0 ? Min(timeout, SECONDS_PER_DAY) : conn->endpoint->timeout,
-					   &silent, error);
-	while (!ok && silent && list_other_hosts(conn->pg, hosts));
-	for (HostField field = 0; field < HOST_FIELDS; field++)
-		pfree(hosts[field].data);
-	if (!ok)
+	timeout = timeout > 0 ? Min(timeout, SECONDS_PER_DAY) : conn->endpoint->timeout;
+
+	/* A list of standbys serves too, but after a failover the first host may have become one. */
+	if (!(prefers_primary && connect_any_host(conn, "primary", timeout, error)) &&
+		((prefers_primary && error->kind == ERROR_INTERRUPTED) ||
+		 !connect_any_host(conn, NULL, timeout, error)))
 		return false;
 
 	PQsetNoticeReceiver(conn->pg, log_notice, conn);
@@ -426,6 +463,40 @@ conn_open(const Endpoint *endpoint, int flags, Error *error)
 	return NULL;
 }
 
+Conn *
+conn_primary(Conn *conn, Error *error)
+{
+	static const char identity[] =
+		"SELECT concat(system_identifier, ' ', current_database()) FROM pg_control_system()";
+	scoped_text char *own = NULL;
+	scoped_text char *other = NULL;
+	scoped_conn Conn *primary = NULL;
+
+	if (conn->endpoint->primary == NULL || !conn_is_standby(conn))
+		return conn;
+	if (conn->primary != NULL)
+		return conn->primary;
+	conn->primary_endpoint = (Endpoint){.conninfo = conn->endpoint->primary,
+										.timeout = conn->endpoint->timeout,
+										.abort = conn->endpoint->abort};
+	primary = conn_open(&conn->primary_endpoint, conn->flags & CONN_CLEANUP, error);
+	if (primary == NULL || !result_copy(conn_select(conn, error, identity), &own) ||
+		!result_copy(conn_select(primary, error, identity), &other))
+	{
+		error_wrap(error, "could not use --primary");
+		return NULL;
+	}
+	if (strcmp(own, other) != 0 || conn_is_standby(primary))
+	{
+		error_set(error, "--primary is not the primary of the source's database");
+		error->retry = strcmp(own, other) == 0;
+		return NULL;
+	}
+	conn->primary = primary;
+	primary = NULL;
+	return conn->primary;
+}
+
 void
 conn_pair(Conn *source, Conn *target)
 {
@@ -439,6 +510,7 @@ conn_close(Conn *conn)
 {
 	if (conn == NULL)
 		return;
+	conn_close(conn->primary);
 	PQfinish(conn->pg);
 	pg_free(conn->source_paths);
 	pg_free(conn->own_paths);

@@ -107,9 +107,10 @@ error_is_refusal(const Error *error)
 int
 error_exit_code(const Error *error)
 {
-	static const int codes[] = {[ERROR_FAILED] = 1,	  [ERROR_USAGE] = 2,		 [ERROR_FOUND] = 3,
-								[ERROR_STOPPED] = 4,  [ERROR_INTERRUPTED] = 1,	 [ERROR_IN_USE] = 1,
-								[ERROR_OUTDATED] = 1, [ERROR_TOO_MANY_LOCKS] = 1};
+	static const int codes[] = {
+		[ERROR_FAILED] = 1,	  [ERROR_USAGE] = 2,	   [ERROR_FOUND] = 3,
+		[ERROR_STOPPED] = 4,  [ERROR_INTERRUPTED] = 1, [ERROR_IN_USE] = 1,
+		[ERROR_OUTDATED] = 1, [ERROR_SLOT_LOST] = 1,   [ERROR_TOO_MANY_LOCKS] = 1};
 
 	return codes[error->kind];
 }

@@ -18,19 +18,22 @@ typedef enum ErrorKind
 	ERROR_STOPPED,	   /* a change that the rules do not settle or the target refuses */
 	ERROR_INTERRUPTED, /* by a signal, or by a connection's abort flag */
 	ERROR_IN_USE,	   /* another client has the replication */
-	ERROR_OUTDATED, /* what was read has changed since: a snapshot's tables, or a repair's rows */
+	ERROR_OUTDATED,	 /* what was read has changed since: a snapshot's tables, or a repair's rows */
+	ERROR_SLOT_LOST, /* the source cannot stream from the stored position */
 	ERROR_TOO_MANY_LOCKS /* pg_dump has filled the server's lock table */
 } ErrorKind;
 
 typedef struct Error
 {
 	ErrorKind kind;
-	bool retry;		  /* lost connection, deadlock, full disk: the same work may succeed later */
-	bool in_function; /* the server raised it within a function that the statement called */
-	Lsn lsn;		  /* the source transaction at fault, if any */
-	char sqlstate[6]; /* empty unless a server raised it */
-	char routine[64]; /* the server's C function that raised it, where the SQLSTATE says too little
-					   */
+	bool retry;		   /* lost connection, deadlock, full disk: the same work may succeed later */
+	bool in_function;  /* the server raised it within a function that the statement called */
+	Lsn lsn;		   /* the source transaction at fault, if any */
+	Oid table;		   /* on the source: that of the change at fault, if any */
+	bool lacks_column; /* the target's table cannot take that change for want of a column */
+	char sqlstate[6];  /* empty unless a server raised it */
+	char routine[64];  /* the server's C function that raised it, where the SQLSTATE says too little
+						*/
 	char message[1024];
 	char detail[4096];
 	char hint[4096];

@@ -56,6 +56,13 @@ typedef struct ListedTable
 	ListedColumn *columns; /* in order; neither the withheld nor the virtual ones */
 } ListedTable;
 
+/* Whether the WAL lacks the old rows of its updates and deletes. */
+static inline bool
+listed_lacks_identity(const ListedTable *table)
+{
+	return !table->has_key && table->identity != 'f';
+}
+
 typedef struct Listing
 {
 	Arena arena;

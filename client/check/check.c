@@ -1,6 +1,7 @@
 #include "postgres_fe.h"
 
 #include "check/check.h"
+#include "stream/slot.h"
 
 char *
 check_included_oids(const Check *check)
@@ -33,6 +34,24 @@ check_restart(Check *check, Error *error)
 	return !check->two_way || check_two_way(check, error);
 }
 
+static bool
+choose_decoder(Check *check, DecoderKind *decoder, Error *error)
+{
+	Finding *finding;
+
+	if (!slot_choose_decoder(check->source, decoder, error))
+		return false;
+	if (*decoder != DECODER_PGOUTPUT || !check->thorough)
+		return true;
+	finding = findings_add(&check->findings, SEVERITY_WARNING, "decoder",
+						   "the source cannot load the plugin walferry, so pgoutput will be used");
+	finding_detail(finding, "%s", error->message);
+	finding_fix(
+		finding,
+		"Nothing is needed. The plugin is faster, if you can install and allow it; --decoder walferry tells how.");
+	return true;
+}
+
 bool
 check_all(Check *check, Error *error)
 {
@@ -40,6 +59,9 @@ check_all(Check *check, Error *error)
 		check->spec->decoder != DECODER_UNSET ? check->spec->decoder : check->state.decoder;
 	bool streams = check->state.exists && check->state.phase == PHASE_STREAM;
 
+	if (decoder == DECODER_UNSET && check->source != NULL &&
+		!choose_decoder(check, &decoder, error))
+		return false;
 	check->decoder = decoder != DECODER_UNSET ? decoder : DECODER_WALFERRY;
 	check->two_way = check->spec->two_way || check->state.two_way;
 	if (streams && !check->thorough)
@@ -52,6 +74,8 @@ check_all(Check *check, Error *error)
 		return false;
 	if (check->source == NULL)
 		return true;
+	if (check->thorough && !check_failover(check, error))
+		return false;
 	if (!check_source_server(check, error) || !list_and_check_config(check, error) ||
 		!check_source_tables(check, error))
 		return false;

@@ -35,6 +35,7 @@ extern void check_free(Check *check);
  */
 extern bool check_source_server(Check *check, Error *error);
 extern bool check_source_commits(Check *check, Error *error);
+extern bool check_failover(Check *check, Error *error);
 extern bool check_target_server(Check *check, Error *error);
 extern bool check_subscribers(Check *check, Conn *conn, Error *error);
 /* Whether the servers have room for the replications in this array of names. */

@@ -26,8 +26,6 @@ typedef enum Fact
 	F_ENCODING,
 	F_MAY_CREATE,
 	F_DATABASE,
-	F_EXTENSION_FILES,
-	F_RECORDS_DDL,		   /* the source does, or this role may make it */
 	F_EFFECTIVE_WAL_LEVEL, /* null before PostgreSQL 19 */
 	F_AMAZON,
 	F_IDLE_TIMEOUT,	 /* null without one */
@@ -43,19 +41,22 @@ report_standby(Check *check)
 	if (check->source->version < 160000)
 		finding = findings_add(findings, SEVERITY_PROBLEM, "source-standby",
 							   "the source is a standby, which cannot decode before PostgreSQL 16");
-	else if (check->decoder == DECODER_PGOUTPUT || check->spec->ddl == DDL_REPLICATE ||
-			 check->two_way)
-		finding = findings_add(
-			findings, SEVERITY_PROBLEM, "source-standby",
-			"the source is a standby, and --decoder pgoutput, --ddl replicate and --two-way write to the source");
+	else if (check->two_way)
+		finding = findings_add(findings, SEVERITY_PROBLEM, "source-standby",
+							   "the source is a standby, and --two-way writes to the source");
 	else
 	{
-		finding = findings_add(
-			findings, SEVERITY_WARNING, "source-standby",
-			"the source is a standby: DDL is not replicated, and cutover cannot fence it");
+		finding = findings_add(findings, SEVERITY_WARNING, "source-standby",
+							   "the source is a standby, which cutover cannot fence");
+		if (check->spec->source->primary != NULL)
+			return;
+		finding_fix(
+			finding,
+			"Give --primary, so that walferry can set up and wait for what it needs there.");
 		finding_detail(
 			finding,
 			"On an idle primary, each new slot waits for pg_log_standby_snapshot() there.");
+		return;
 	}
 	finding_fix(finding, "Point --source at the primary.");
 }
@@ -323,7 +324,7 @@ check_database(Check *check, const PGresult *facts)
 {
 	Finding *finding;
 
-	if (check->decoder == DECODER_PGOUTPUT && !check->state.exists &&
+	if (check->decoder == DECODER_PGOUTPUT && !check->state.exists && !check->standby &&
 		!result_bool(facts, 0, F_MAY_CREATE))
 	{
 		finding = findings_add(&check->findings, SEVERITY_PROBLEM, "source-privilege",
@@ -334,39 +335,16 @@ check_database(Check *check, const PGresult *facts)
 	}
 }
 
-static void
-report_no_recorder(Check *check, Severity severity, bool has_files)
-{
-	Finding *finding =
-		findings_add(&check->findings, severity, "ddl", "schema changes cannot be replicated");
-	if (has_files)
-	{
-		finding_detail(finding, "Only a superuser can start their recording on the source.");
-		finding_fix(
-			finding,
-			"CREATE EXTENSION IF NOT EXISTS walferry; SELECT walferry.start_ddl_recording('%s');",
-			check->spec->name);
-	}
-	else
-	{
-		finding_detail(finding, "The source's server does not have the extension walferry.");
-		finding_fix(finding, "Where you can, install it there: make install");
-	}
-	finding_fix(finding, "Or pass --ddl stop, and follow them with \"walferry schema-diff\".");
-}
-
 static bool
-check_ddl(Check *check, const PGresult *facts, Error *error)
+check_ddl(Check *check, Error *error)
 {
 	Severity severity = check->spec->ddl == DDL_REPLICATE ? SEVERITY_PROBLEM : SEVERITY_WARNING;
-	bool has_files = result_bool(facts, 0, F_EXTENSION_FILES);
 	bool possible = true;
 
 	if (check->spec->ddl == DDL_STOP)
 		return true;
-	if (!result_bool(facts, 0, F_RECORDS_DDL) && !(has_files && result_bool(facts, 0, F_SUPERUSER)))
-		report_no_recorder(check, severity, has_files);
-	else if (!ddl_foresee(check->source, check->spec->name, &possible, error))
+	if (conn_primary(check->source, error) == NULL ||
+		!ddl_foresee(conn_primary(check->source, error), &possible, error))
 		return false;
 	if (!possible)
 	{
@@ -433,7 +411,7 @@ check_source_server(Check *check, Error *error)
 		check_database(check, facts);
 	if (ok && check->thorough)
 	{
-		ok = check_ddl(check, facts, error);
+		ok = check_ddl(check, error);
 		check_pg_dump(check);
 	}
 	return ok;

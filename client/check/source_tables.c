@@ -7,17 +7,25 @@
 #include "stream/publication.h"
 #include "check/unreadable.sql.h"
 
+static bool
+copies_unkeyed(const Check *check)
+{
+	return check->spec->trail == NULL && !check->two_way;
+}
+
 static void
 check_identity(Check *check, const ListedTable *table, const char *quoted)
 {
 	Finding *finding;
 
-	if (table->has_key || table->identity == 'f' || check->decoder == DECODER_PGOUTPUT ||
+	if (table->has_key || table->identity == 'f' ||
+		(check->decoder == DECODER_PGOUTPUT && !copies_unkeyed(check)) ||
 		mapping_plan(&check->spec->mapping, table->lineage).insert_only)
 		return;
-	finding =
-		findings_add(&check->findings, SEVERITY_WARNING, "no-identity",
-					 "tables have no replica identity: an UPDATE or DELETE will stop the run");
+	finding = findings_add(&check->findings, SEVERITY_WARNING, "no-identity",
+						   "tables have no replica identity: %s",
+						   copies_unkeyed(check) ? "after an UPDATE or DELETE each is copied again"
+												 : "an UPDATE or DELETE will stop the run");
 	finding_detail(finding, "%s.%s", table->table.schema, table->table.name);
 	finding_fix(finding, "ALTER TABLE %s REPLICA IDENTITY FULL;", quoted);
 }
@@ -122,8 +130,14 @@ check_lock_room(Check *check, Error *error)
 static bool
 check_publishable(Check *check, Error *error)
 {
-	if (check->decoder != DECODER_PGOUTPUT ||
-		publication_check(check->source, &check->spec->mapping, error))
+	PublicationRules rules = {.name = check->spec->name,
+							  .mapping = &check->spec->mapping,
+							  .copies_unkeyed = copies_unkeyed(check)};
+	Conn *primary = conn_primary(check->source, error);
+
+	if (primary == NULL)
+		return false;
+	if (check->decoder != DECODER_PGOUTPUT || publication_check(primary, &rules, error))
 		return true;
 	if (error->kind == ERROR_INTERRUPTED || error->retry)
 		return false;

@@ -51,12 +51,14 @@ print_overview(void)
 	printf("walferry: " SUMMARY ".\n\nUsage: walferry VERB [OPTION]...\n\nVerbs:\n");
 	for (const VerbSpec *verb = verb_specs; verb->name != NULL; verb++)
 		printf("  %-12s %s\n", verb->name, verb->summary);
-	printf("\nA migration is check, run, cutover and drop, each with\n"
-		   "--source CONNINFO and --target CONNINFO.\n\n"
-		   "  walferry VERB --help                      list a verb's options\n"
-		   "  walferry --version                        print the version\n"
-		   "  walferry --generate man|bash-completion   print the man page or the completion\n\n"
-		   "Exit codes:\n");
+	printf(
+		"\nA migration is check, run, cutover and drop, each with\n"
+		"--source CONNINFO and --target CONNINFO.\n\n"
+		"  walferry VERB --help                      list a verb's options\n"
+		"  walferry --version                        print the version\n"
+		"  walferry --generate man|bash-completion   print the man page or the completion\n"
+		"  walferry --generate recorder-sql          print the SQL that installs the recorder of DDL\n\n"
+		"Exit codes:\n");
 	for (size_t code = 0; code < lengthof(exit_meanings); code++)
 		printf("  %zu  %s\n", code, exit_meanings[code]);
 }

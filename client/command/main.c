@@ -5,6 +5,7 @@
 
 #include "base/interrupt.h"
 #include "command/parse.h"
+#include "schema/describe.h"
 
 static bool
 run_verb(const VerbSpec *verb, const Options *options, Error *error)
@@ -37,6 +38,11 @@ answer(const Invocation *invocation, Error *error)
 			break;
 		case REQUEST_VERSION:
 			printf("walferry " WALFERRY_VERSION "\n");
+			break;
+		case REQUEST_RECORDER:
+			printf(
+				"BEGIN ISOLATION LEVEL READ COMMITTED;\n\n%s\nSELECT walferry.recorder_start('');\nCOMMIT;\n\nSELECT walferry.recorder_learn();\n",
+				describe_recorder_script());
 			break;
 		case REQUEST_MAN:
 			help_print_man();

@@ -132,12 +132,15 @@ read_request(const Words *words, Request *request, Error *error)
 			*request = REQUEST_VERSION;
 		else if (strcmp(name, "generate") != 0)
 			continue;
+		else if (value != NULL && strcmp(value, "recorder-sql") == 0)
+			*request = REQUEST_RECORDER;
 		else if (value != NULL && strcmp(value, "man") == 0)
 			*request = REQUEST_MAN;
 		else if (value != NULL && strcmp(value, "bash-completion") == 0)
 			*request = REQUEST_COMPLETION;
 		else
-			return error_set_kind(error, ERROR_USAGE, "--generate takes man or bash-completion");
+			return error_set_kind(error, ERROR_USAGE,
+								  "--generate takes recorder-sql, man or bash-completion");
 	}
 	return true;
 }
@@ -334,6 +337,9 @@ check_complete(const VerbSpec *verb, const Options *options, Error *error)
 	}
 	/* Only those that are used: a flag or the environment may replace what the file has. */
 	if (options->spec.source != NULL && !conninfo_check(options->source.conninfo, "source", error))
+		return false;
+	if (options->source.primary != NULL &&
+		!conninfo_check(options->source.primary, "primary", error))
 		return false;
 	if (options->spec.target != NULL && !conninfo_check(options->target.conninfo, "target", error))
 		return false;

@@ -11,6 +11,7 @@ typedef enum Request
 	REQUEST_VERB,
 	REQUEST_HELP, /* of the verb, if there is one */
 	REQUEST_VERSION,
+	REQUEST_RECORDER,
 	REQUEST_MAN,
 	REQUEST_COMPLETION
 } Request;

@@ -9,12 +9,9 @@
 
 /* In the order in which they must run. Returns how many are due. */
 static int
-list_statements(const Script *script, bool drop, json_t *result)
+list_statements(const Script *script, bool drop, json_t *list)
 {
-	json_t *list = json_array();
 	int count = 0;
-
-	json_add(result, "{so sb}", "statements", list, "has_function", script->has_function);
 	for (int early = 1; early >= 0; early--)
 	{
 		for (const DdlStatement *statement = script->first; statement != NULL;
@@ -54,12 +51,18 @@ print_statements(const json_t *result)
 	}
 }
 
+/* With --apply, the renames have been made. */
 static bool
-settle(const Options *options, Script *script, Conn *target, Output *output, Error *error)
+settle(const Options *options, const Script *renames, Script *script, Conn *target, Output *output,
+	   Error *error)
 {
-	int count = list_statements(script, options->drop, output->part);
+	json_t *list = json_array();
+	int renamed = list_statements(renames, false, list);
+	int count = renamed + list_statements(script, options->drop, list);
 	int applied = 0;
 	bool ok = true;
+
+	json_add(output->part, "{so sb}", "statements", list, "has_function", script->has_function);
 
 	output_part(output, print_statements);
 	if (ferror(stdout))
@@ -72,7 +75,10 @@ settle(const Options *options, Script *script, Conn *target, Output *output, Err
 		ok = error_hint(error, "--apply runs this DDL on the target.");
 	}
 	else if ((ok = diff_run(target, script, options->drop, &applied, error)))
+	{
+		applied += renamed;
 		log_info("ran %d statement%s on the target", applied, text_plural(applied));
+	}
 	json_add(output->part, "{si}", "applied", applied);
 	output_part(output, NULL);
 	return ok;
@@ -87,16 +93,33 @@ check_config(Replication *self, Error *error)
 	return preflight_config(&self->spec, &self->state, error);
 }
 
+/* The rest is compared by name, so these come first. *pending is set if they were only printed. */
+static bool
+settle_renames(const Options *options, Replication *self, Script *script, bool *pending,
+			   Error *error)
+{
+	if (!replication_find_renames(self, script, options->apply, error))
+		return error_is(error, "42501") && !options->apply;
+	*pending = script->first != NULL && !options->apply;
+	if (*pending)
+		script_add(script, STATEMENT_NOTE,
+				   "anything else is compared once the target has these names");
+	return true;
+}
+
 bool
 command_schema_diff(const Options *options, Output *output, Error *error)
 {
 	scoped(arena_free) Arena arena = {0};
 	Script script = {.arena = &arena};
+	Script renames = {.arena = &arena};
 	Replication self;
+	bool pending = false;
 	bool ok = replication_open(&self, &options->spec, 0, error) && check_config(&self, error) &&
-			  compare_schemas(self.source, self.target, self.spec.name, &self.state,
-							  &self.spec.mapping, &script, error) &&
-			  settle(options, &script, self.target, output, error) &&
+			  settle_renames(options, &self, &renames, &pending, error) &&
+			  (pending || compare_schemas(self.source, self.target, self.spec.name, &self.state,
+										  &self.spec.mapping, &script, error)) &&
+			  settle(options, &renames, &script, self.target, output, error) &&
 			  (!options->apply || resync_stale(&self, &script, options->drop, error));
 
 	replication_close(&self);

@@ -113,6 +113,11 @@ print_tables(const json_t *tables)
 	{
 		if (ready <= READY_TABLES_SHOWN || !is_ready(table))
 			print_table(table);
+		if (field_flag(table, "unkeyed"))
+			print_field(
+				"",
+				"%s.%s has no key, and is copied again after updates: give it one, or REPLICA IDENTITY FULL",
+				field_text(table, "schema"), field_text(table, "table"));
 	}
 }
 
@@ -168,6 +173,9 @@ print_status(const json_t *status)
 
 	print_field("name", "%s", field_text(status, "name"));
 	print_phase(status);
+	if (field_flag(status, "recovering"))
+		print_field("recovering",
+					"until \"walferry run\" has mended all tables, they are of different times");
 	print_source(status);
 	if (has(status, "phase") && strcmp(field_text(status, "phase"), "none") != 0)
 	{

@@ -30,7 +30,7 @@ typedef enum ExistingRows
 
 typedef enum DdlMode
 {
-	DDL_UNSET, /* replicate where the extension can be had */
+	DDL_UNSET, /* replicate where the source can record it */
 	DDL_REPLICATE,
 	DDL_STOP
 } DdlMode;
@@ -57,10 +57,11 @@ typedef struct ReplicationSpec
 	Patterns tables; /* those to verify, or to copy again */
 	UntilKind until;
 	Lsn until_lsn;
-	DecoderKind decoder; /* DECODER_UNSET: as remembered, else walferry */
+	DecoderKind decoder; /* DECODER_UNSET: as remembered, else walferry if it loads */
 	DdlMode ddl;
 	bool two_way;
 	bool leads_back; /* cutover --reverse makes it, so its target is the old source */
+	bool recover;
 	bool roles;
 	bool create_database;
 	bool all_databases;

@@ -17,12 +17,15 @@ static bool
 drain(Replication *self, Lsn *lsn, Error *error)
 {
 	CopyState copy;
+	bool behind;
 
-	if (!replication_find_missed(self, false, error))
+	if (!replication_find_missed(self, error))
 		return false;
 	do
 	{
 		if (!replication_drain_all(self, NULL, lsn, error) ||
+			!replication_settle_unkeyed(self, LSN_NONE, &behind, error) ||
+			(behind && !replication_drain_all(self, NULL, lsn, error)) ||
 			!state_load_copy(self->target, self->spec.name, &copy, error))
 			return false;
 	} while (copy.steps_due && interrupt_sleep(POLL_MS, error));
@@ -41,10 +44,12 @@ copy_large_objects(Cutover *cutover, Error *error)
 							  &cutover->large_objects, error);
 }
 
+/* The stream does not have all of its changes. A cutover's specification has the slot's decoder. */
 static bool
-is_unlogged(const ReplicationSpec *spec pg_attribute_unused(), const ListedTable *table)
+is_unlogged(const ReplicationSpec *spec, const ListedTable *table)
 {
-	return table->unlogged;
+	return table->unlogged || (spec->decoder == DECODER_PGOUTPUT && listed_lacks_identity(table) &&
+							   !mapping_plan(&spec->mapping, table->lineage).insert_only);
 }
 
 /* In a two-way pair an unlogged table of the target has rows that the source never got. */
@@ -108,6 +113,7 @@ cutover_open(Cutover *cutover, const ReplicationSpec *spec, const CutoverSpec *h
 	if (!replication_open(self, spec, 0, error) ||
 		!state_require(self->target, spec->name, &self->state, error))
 		return false;
+	self->spec.decoder = self->state.decoder;
 	cutover->ended = self->state.reversed[0] != '\0' && how->reverse && !how->rehearse;
 	return cutover->ended || check_request(cutover, error);
 }

@@ -189,7 +189,7 @@ static bool
 is_undisturbed(Proof *self, const Pair *pair, Hash *const *stamps, const TrackedTables *tracked,
 			   Proven *proven)
 {
-	bool followed = self->touched != NULL && !pair->unlogged && pair->problem == NULL;
+	bool followed = self->touched != NULL && !pair->unfollowed && pair->problem == NULL;
 
 	proven->next_stamp = 0;
 	for (Side side = 0; side < SIDES; side++)
@@ -355,7 +355,7 @@ choose_pairs(Proof *self, Hash *const *stamps, const TrackedTables *tracked, Err
 		PairKeys keys = {0};
 		bool whole;
 
-		if (pair->unlogged ? !self->barrier.still : !self->all_tables)
+		if (pair->unfollowed ? !self->barrier.still : !self->all_tables)
 			continue;
 		proven->growth = 0;
 		whole = !is_undisturbed(self, pair, stamps, tracked, proven) ||
@@ -489,7 +489,7 @@ fill_report(Proof *self, json_t *result)
 }
 
 static bool
-mend_unlogged(Proof *self, Pair *pair, Error *error)
+mend_unfollowed(Proof *self, Pair *pair, Error *error)
 {
 	Barrier *barrier = &self->barrier;
 	scoped_conn Conn *writer = conn_open(barrier->spec->target, CONN_TARGET | CONN_WRITER, error);
@@ -508,8 +508,8 @@ judge_pair(Proof *self, Pair *pair, int samples, bool *again, bool *differs, Err
 
 	if (pair->suspect && !pair->by_keys)
 	{
-		if (pair->unlogged && pair->problem == NULL && !pair->partial
-				? !mend_unlogged(self, pair, error)
+		if (pair->unfollowed && pair->problem == NULL && !pair->partial
+				? !mend_unfollowed(self, pair, error)
 				: !narrow_pair(&barrier->plan, barrier->views, pair, samples, NULL, NULL, error))
 			return false;
 	}

@@ -22,7 +22,8 @@ reverse_spec(const Replication *forward, ReverseName *name)
 	spec.name = name->text;
 	spec.source = forward->spec.target;
 	spec.target = forward->spec.source;
-	spec.decoder = forward->state.decoder;
+	spec.decoder = forward->state.decoder == DECODER_PGOUTPUT ? DECODER_PGOUTPUT : DECODER_UNSET;
+	spec.recover = false;
 	spec.existing_rows = EXISTING_KEEP;
 	spec.pg_dump = NULL;
 	spec.leads_back = true;

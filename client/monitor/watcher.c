@@ -123,14 +123,14 @@ watcher_start(const ReplicationSpec *spec, Stats *stats, Chore chore, void *cont
 {
 	Watcher *watcher = pg_malloc(sizeof(Watcher));
 
-	*watcher =
-		(Watcher){.endpoint = {spec->source->conninfo, spec->source->timeout, &watcher->stopping},
-				  .name = spec->name,
-				  .long_seconds = spec->long_transaction,
-				  .stats = stats,
-				  .database = spec->database,
-				  .chore = chore,
-				  .context = context};
+	*watcher = (Watcher){.endpoint = {spec->source->conninfo, spec->source->timeout,
+									  &watcher->stopping, spec->source->primary},
+						 .name = spec->name,
+						 .long_seconds = spec->long_transaction,
+						 .stats = stats,
+						 .database = spec->database,
+						 .chore = chore,
+						 .context = context};
 	sem_init(&watcher->wake, 0, 0);
 	errno = pthread_create(&watcher->thread, NULL, watch, watcher);
 	if (errno == 0)

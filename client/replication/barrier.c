@@ -155,7 +155,8 @@ check_tracked(Barrier *barrier, TrackedTables *tracked, Error *error)
  * ours included, in a cycle that the server cannot see.
  */
 static ViewLock
-try_take(Barrier *barrier, PlanFilter filter, const void *context, bool keep_held, Error *error)
+try_take(Barrier *barrier, const Snapshot *given, PlanFilter filter, const void *context,
+		 bool keep_held, Error *error)
 {
 	View *views = barrier->views;
 	Plan *plan = &barrier->plan;
@@ -163,7 +164,7 @@ try_take(Barrier *barrier, PlanFilter filter, const void *context, bool keep_hel
 	ViewLock outcome;
 
 	if (barrier->exact && !barrier->still ? !begin_exact_views(barrier, error)
-										  : !view_begin(&views[SIDE_SOURCE], NULL, error) ||
+										  : !view_begin(&views[SIDE_SOURCE], given, error) ||
 												!view_begin(&views[SIDE_TARGET], NULL, error))
 		return VIEW_FAILED;
 	if (!keep_held && !release_hold(barrier, error))
@@ -184,7 +185,7 @@ barrier_take(Barrier *barrier, PlanFilter filter, const void *context, bool keep
 {
 	for (int overruns = 0; barrier_give_up(barrier, error);)
 	{
-		ViewLock outcome = try_take(barrier, filter, context, keep_held, error);
+		ViewLock outcome = try_take(barrier, NULL, filter, context, keep_held, error);
 
 		if (outcome == VIEW_LOCKED || outcome == VIEW_FAILED)
 			return outcome == VIEW_LOCKED;
@@ -197,6 +198,19 @@ barrier_take(Barrier *barrier, PlanFilter filter, const void *context, bool keep
 		log_info("%s; taking a new snapshot", error->message);
 	}
 	return false;
+}
+
+bool
+barrier_take_at(Barrier *barrier, const Snapshot *snapshot, PlanFilter filter, const void *context,
+				Error *error)
+{
+	ViewLock outcome;
+
+	barrier->exact = false;
+	barrier->lsn = snapshot->lsn;
+	outcome = try_take(barrier, snapshot, filter, context, false, error);
+	error->retry = outcome == VIEW_FAILED ? error->retry : true;
+	return outcome == VIEW_LOCKED;
 }
 
 bool

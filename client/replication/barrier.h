@@ -39,6 +39,11 @@ extern bool barrier_open(Barrier *barrier, const ReplicationSpec *spec, Error *e
  */
 extern bool barrier_take(Barrier *barrier, PlanFilter filter, const void *context, bool keep_held,
 						 Error *error);
+/* As barrier_take, where nothing applies: the source as in this snapshot, and the target as it is.
+ */
+extern bool barrier_take_at(Barrier *barrier, const Snapshot *snapshot, PlanFilter filter,
+							const void *context, Error *error);
+
 /* After keep_held: begins a transaction on the target, which is then still as its view shows it. */
 extern bool barrier_begin_write(const Barrier *barrier, Conn *writer, Error *error);
 /* Ends the views and frees the plan. */

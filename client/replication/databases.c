@@ -62,7 +62,10 @@ endpoint_of(Arena *arena, const Endpoint *server, const char *database)
 
 	if (server != NULL)
 		*endpoint = (Endpoint){conninfo_with_database(arena, server->conninfo, database),
-							   server->timeout, server->abort};
+							   server->timeout, server->abort,
+							   server->primary != NULL
+								   ? conninfo_with_database(arena, server->primary, database)
+								   : NULL};
 	return endpoint;
 }
 

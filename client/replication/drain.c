@@ -31,6 +31,7 @@ static bool
 is_drained(const Replication *self, Lsn lsn, bool *drained, Error *error)
 {
 	const ReplicationSpec *spec = &self->spec;
+	PublicationRules rules = replication_publication_rules(self);
 	CopyState copy;
 	Oid *gaps = NULL;
 	int count = 0;
@@ -45,7 +46,7 @@ is_drained(const Replication *self, Lsn lsn, bool *drained, Error *error)
 		return true;
 
 	/* Closing a gap here would hide it from the running client, which has to copy the table. */
-	ok = publication_gaps(self->source, spec->name, &spec->mapping, &gaps, &count, error);
+	ok = publication_gaps(self->source, &rules, &gaps, &count, error);
 	pg_free(gaps);
 	*drained = count == 0;
 	return ok;
@@ -111,6 +112,8 @@ replication_drain(const ReplicationSpec *spec, Lsn lsn, Error *error)
 
 		ok = replication_open(&self, spec, CONN_WRITER, error) && drain(&self, lsn, error);
 		replication_close(&self);
+		if (!ok && error->kind == ERROR_OUTDATED && error->retry)
+			tries = 0;
 	}
 	if (!ok && error->kind == ERROR_STOPPED)
 		replication_record_error(spec, error);

@@ -5,6 +5,8 @@
 #define REPLICATION_ORIGIN_H
 
 #include "replication/replication.h"
+#include "schema/follow/ddl.h"
+#include "stream/publication.h"
 
 /* The first member of an origin's own struct, which pg_free frees. */
 struct Origin
@@ -39,6 +41,50 @@ extern WriteStatus write_and_confirm(Replication *self, ChangeReader *reader, co
 extern bool table_sync(Replication *self, Error *error);
 extern bool slot_catch_up(void *context, Lsn lsn, Error *error);
 extern bool slot_publish(Replication *self, Error *error);
+
+/* Sees to the recorder and the publications, and stores the settings. */
+extern bool slot_prepare_source(Replication *self, Error *error);
+
+/* Makes a new slot if "run --recover" asks for that and the old one cannot serve. */
+extern bool recover_if_needed(Replication *self, Error *error);
+
+/*
+ * unrecorded.c
+ */
+
+extern PublicationRules replication_publication_rules(const Replication *self);
+
+/* Follows or refuses all DDL that was not recorded. The replication is the context of "catch_up".
+ */
+extern bool unrecorded_find(Replication *self, bool for_cutover, DdlCatchUp catch_up, Error *error);
+
+/* Without a recorder: follows what it can at once, so that a renamed table is not taken for a new
+ * one. */
+extern bool unrecorded_before_copy(Replication *self, Error *error);
+
+/* If such DDL explains the failure and can be followed, that becomes ERROR_OUTDATED, with "retry".
+ */
+extern void unrecorded_explain(const Replication *failed, Error *failure);
+
+/* Before a snapshot: stores which tables have no replica identity. */
+extern bool unrecorded_list_unkeyed(Replication *self, Error *error);
+
+/* Looks from the watcher's thread. A zeroed one is ready. */
+typedef struct Lookout
+{
+	ReplicationState state; /* as it was last loaded */
+	MissedSearch search;
+	Lsn ripe_at;  /* where apply has passed the DDL of the search's suspects */
+	char *digest; /* these two as they were when they were last seen to */
+	char *counts;
+	int64 next_look;
+	int64 next_layouts;
+	bool warned;
+} Lookout;
+
+/* Sets the run's "stopped" at what cannot be followed. */
+extern bool lookout_watch(Lookout *self, Replication *run, Conn *source, Error *error);
+extern void lookout_end(Lookout *self);
 
 /* Keeps a failure for "status" and "skip", on a connection of its own. */
 extern void replication_record_error(const ReplicationSpec *spec, const Error *failure);

@@ -41,6 +41,7 @@ initialize(Replication *self, const ReplicationSpec *spec)
 						  .until = spec->until == UNTIL_NEVER || spec->until == UNTIL_END ? LSN_MAX
 								   : spec->until == UNTIL_LSN ? spec->until_lsn
 															  : LSN_NONE};
+	pthread_mutex_init(&self->copying, NULL);
 	self->sink->spec = &self->spec;
 	self->sink->stats = self->stats;
 	self->sink->state = &self->state;
@@ -84,7 +85,8 @@ replication_close(Replication *self)
 	disconnect(self);
 	pg_free(self->origin);
 	pg_free(self->sink);
-	stats_free(self->stats);
+	if (self->stats != NULL)
+		stats_free(self->stats);
 }
 
 bool
@@ -104,9 +106,12 @@ replication_advance(Replication *self, Goal goal, Error *error)
 	while (status == WRITE_NEEDS_COPY || status == WRITE_MORE)
 	{
 		if (status == WRITE_NEEDS_COPY && !self->origin->copy(self, error))
-			return false;
-		status = self->origin->stream(self, goal, error);
+			status = WRITE_FAILED;
+		else
+			status = self->origin->stream(self, goal, error);
 	}
+	if (status == WRITE_FAILED && !self->stopped)
+		unrecorded_explain(self, error);
 	return status != WRITE_FAILED;
 }
 
@@ -171,6 +176,12 @@ attempt_with_retries(Replication *self, Error *error)
 			return true;
 		if (error->kind == ERROR_INTERRUPTED || interrupt_requested())
 			return interrupt_error(error);
+		if (error->kind == ERROR_OUTDATED && error->retry)
+		{
+			log_debug("starting again: %s", error->message);
+			continue;
+		}
+		error->retry |= error->kind == ERROR_SLOT_LOST && self->spec.recover;
 		if (established)
 			replication_record_error(&self->spec, error);
 		if (!error->retry || !established)
@@ -185,7 +196,7 @@ attempt_with_retries(Replication *self, Error *error)
 	}
 }
 
-/* The watcher's chore: it keeps the target's sequences ahead of the source's. */
+/* Keeps the target's sequences ahead of the source's. */
 typedef struct SequenceKeeper
 {
 	const Replication *replication;
@@ -198,7 +209,9 @@ static bool
 move_sequences(SequenceKeeper *keeper, Conn *source, Error *error)
 {
 	const ReplicationSpec *spec = &keeper->replication->spec;
-	Endpoint endpoint = {spec->target->conninfo, spec->target->timeout, source->endpoint->abort};
+	Endpoint endpoint = {.conninfo = spec->target->conninfo,
+						 .timeout = spec->target->timeout,
+						 .abort = source->endpoint->abort};
 	scoped(sequences_free) Sequences sequences = {0};
 	scoped_conn Conn *target = NULL;
 	ReplicationState state;
@@ -221,9 +234,8 @@ move_sequences(SequenceKeeper *keeper, Conn *source, Error *error)
 }
 
 static bool
-keep_sequences(void *context, Conn *source, Error *error)
+keep_sequences(SequenceKeeper *keeper, Conn *source, Error *error)
 {
-	SequenceKeeper *keeper = context;
 	int64 start = clock_steady();
 
 	if (!keeper->replication->stats->streaming || start < keeper->next_look)
@@ -239,18 +251,33 @@ keep_sequences(void *context, Conn *source, Error *error)
 	return true;
 }
 
+typedef struct Chores
+{
+	Replication *replication;
+	SequenceKeeper keeper;
+	Lookout lookout;
+} Chores;
+
+static bool
+do_chores(void *context, Conn *source, Error *error)
+{
+	Chores *chores = context;
+
+	return lookout_watch(&chores->lookout, chores->replication, source, error) &&
+		   keep_sequences(&chores->keeper, source, error);
+}
+
 /* A signal is success, unless an end was given and not reached. */
 static bool
 run_watched(Replication *self, json_t *result, Error *error)
 {
 	const ReplicationSpec *spec = &self->spec;
 	bool ok = self->sink->reserve == NULL || self->sink->reserve(self->sink, error);
-	SequenceKeeper keeper = {.replication = self};
+	Chores chores = {.replication = self, .keeper = {.replication = self}};
 	bool keeps = spec->target != NULL && spec->until == UNTIL_NEVER;
-	Watcher *watcher =
-		ok && spec->source != NULL
-			? watcher_start(spec, self->stats, keeps ? keep_sequences : NULL, &keeper)
-			: NULL;
+	Watcher *watcher = ok && spec->source != NULL
+						   ? watcher_start(spec, self->stats, keeps ? do_chores : NULL, &chores)
+						   : NULL;
 	bool signalled;
 
 	ok = ok && attempt_with_retries(self, error);
@@ -267,6 +294,9 @@ run_watched(Replication *self, json_t *result, Error *error)
 	}
 	self->sink->leave(self->sink);
 	watcher_stop(watcher);
+	lookout_end(&chores.lookout);
+	if (ok && spec->recover)
+		json_add(result, "{sI}", "rows_mended", (json_int_t) self->rows_mended);
 	if (ok)
 		json_add(result, "{ss so sb sI sI sI}", "name", spec->name, "position",
 				 lsn_to_json(Max(self->state.position, (Lsn) self->stats->position)), "signalled",

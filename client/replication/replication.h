@@ -5,6 +5,8 @@
 #ifndef REPLICATION_REPLICATION_H
 #define REPLICATION_REPLICATION_H
 
+#include <pthread.h>
+
 #include "base/conn.h"
 #include "sink/sink.h"
 #include "stream/reader.h"
@@ -22,6 +24,15 @@ typedef struct Replication
 	Origin *origin;
 	Sink *sink;
 	Lsn until; /* "now" is looked up once, and holds across attempts */
+
+	bool had_primary;  /* an attempt has found the source to be one */
+	int64 rows_mended; /* by recoveries */
+
+	/* Shared with the watcher's thread. */
+	pthread_mutex_t
+		copying;		 /* held while tables are chosen and copied, or altered by that thread */
+	atomic_bool stopped; /* it has found what must stop the run */
+	Error stop;
 
 	/* Of one attempt. A connection is NULL if the specification has no such side. */
 	Conn *source;
@@ -61,9 +72,18 @@ typedef bool (*TableFilter)(const ReplicationSpec *spec, const ListedTable *tabl
  */
 extern bool replication_drain_all(Replication *self, TableFilter filter, Lsn *lsn, Error *error);
 
-/* Mends or refuses the tables whose DDL was not recorded. "locked": this one has the name's lock.
+/* For a cutover: follows or refuses the DDL on tables that was not recorded. */
+extern bool replication_find_missed(Replication *self, Error *error);
+
+/* Adds the DDL for the renames that the target has not followed, and with "apply" makes them. */
+extern bool replication_find_renames(Replication *self, Script *script, bool apply, Error *error);
+
+/*
+ * Has the tables without a replica identity copied that are behind, whosever turn it is. Unless
+ * "since" is LSN_NONE, also those whose updates are not published and whose copy is older than
+ * that.
  */
-extern bool replication_find_missed(Replication *self, bool locked, Error *error);
+extern bool replication_settle_unkeyed(Replication *self, Lsn since, bool *any, Error *error);
 
 /* The changes from now on, beside whoever applies them. NULL on failure. */
 extern ChangeReader *replication_read_beside(Replication *self, Error *error);

@@ -17,16 +17,15 @@
 bool
 slot_publish(Replication *self, Error *error)
 {
-	const ReplicationSpec *spec = &self->spec;
+	PublicationRules rules = replication_publication_rules(self);
 	Oid *gaps = NULL;
 	int count = 0;
 
 	if (self->published || self->state.decoder != DECODER_PGOUTPUT)
 		return true;
-	self->published =
-		publication_gaps(self->source, spec->name, &spec->mapping, &gaps, &count, error) &&
-		self->sink->request_copies(self->sink, gaps, count, error) &&
-		publication_sync(self->source, spec->name, &spec->mapping, self->state.two_way, error);
+	self->published = publication_gaps(self->source, &rules, &gaps, &count, error) &&
+					  self->sink->request_copies(self->sink, gaps, count, error) &&
+					  publication_sync(self->source, &rules, error);
 	pg_free(gaps);
 	return self->published;
 }
@@ -43,9 +42,48 @@ check_decoder(const Replication *self, Error *error)
 		"A slot keeps its decoder. Leave the flag out, or \"walferry drop\" the replication and start again.");
 }
 
-/* Two-way stays on once it is, since a run without it would echo. */
 static bool
-prepare_source(Replication *self, Error *error)
+choose_decoder(Replication *self, Error *error)
+{
+	Error reason;
+
+	if (self->spec.decoder != DECODER_UNSET || self->state.exists)
+		return true;
+	if (!slot_choose_decoder(self->source, &self->spec.decoder, &reason))
+	{
+		self->spec.decoder = DECODER_UNSET;
+		*error = reason;
+		return false;
+	}
+	if (self->spec.decoder == DECODER_PGOUTPUT)
+		log_info("using the decoder pgoutput, since %s", reason.message);
+	else
+		log_info("using the decoder walferry");
+	return true;
+}
+
+/* On a standby's primary, and then waits until the standby has that. */
+static bool
+prepare_recorder(Replication *self, bool wanted, bool *follows_ddl, Error *error)
+{
+	const ReplicationSpec *spec = &self->spec;
+	Conn *primary;
+	Lsn now;
+
+	if (!wanted && !*follows_ddl)
+		return true;
+	primary = conn_primary(self->source, error);
+	if (primary == NULL ||
+		!(*follows_ddl
+			  ? ddl_upgrade_recorder(primary, spec->name, error)
+			  : ddl_prepare(primary, spec->name, spec->ddl == DDL_REPLICATE, follows_ddl, error)))
+		return false;
+	return primary == self->source || source_now(self->source, &now, error);
+}
+
+/* Two-way stays on once it is, since a run without it would echo. */
+bool
+slot_prepare_source(Replication *self, Error *error)
 {
 	const ReplicationSpec *spec = &self->spec;
 	ReplicationState wanted = self->state;
@@ -54,10 +92,9 @@ prepare_source(Replication *self, Error *error)
 
 	if (spec->two_way && (first || !wanted.two_way) && !state_create_schema(self->source, error))
 		return false;
-	if (wants_ddl && !wanted.follows_ddl &&
-		!ddl_prepare(self->source, spec->name, spec->ddl == DDL_REPLICATE, &wanted.follows_ddl,
-					 error))
+	if (!prepare_recorder(self, wants_ddl, &wanted.follows_ddl, error))
 		return false;
+	wanted.follows_catalog = first ? wants_ddl && !wanted.follows_ddl : wanted.follows_catalog;
 	wanted.two_way |= spec->two_way;
 	wanted.copies_roles |= spec->roles;
 	wanted.mapped = !mapping_is_empty(&spec->mapping);
@@ -67,32 +104,57 @@ prepare_source(Replication *self, Error *error)
 	return slot_publish(self, error);
 }
 
+/* During a failover all hosts are standbys for a moment, and one is about to be promoted. */
+static bool
+wait_for_promotion(Replication *self, Error *error)
+{
+	SlotInfo slot;
+
+	self->had_primary |= !conn_is_standby(self->source);
+	if (!conn_is_standby(self->source) || !self->state.exists)
+		return true;
+	if (!slot_inspect(self->source, self->spec.name, &slot, error))
+		return false;
+	if (!slot.recovering || !(self->had_primary || slot.synced))
+		return true;
+	error_set(error, "the source is a standby now");
+	error_detail(
+		error, "The run goes on once it is promoted, or another host of --source is the primary.");
+	error->retry = true;
+	return false;
+}
+
 static bool
 start(Replication *self, Error *error)
 {
 	Sink *sink = self->sink;
 	bool started = self->state.position != LSN_NONE;
 
-	if (self->state.exists && !(sink->validate(sink, error) && check_decoder(self, error)))
+	if (!wait_for_promotion(self, error) || !choose_decoder(self, error) ||
+		(self->state.exists && !(check_decoder(self, error) && recover_if_needed(self, error) &&
+								 sink->validate(sink, error))))
+		return false;
+	if (started && !slot_enable_failover(self->source, self->spec.name, error))
 		return false;
 	if (!preflight_config_given(&self->spec, &self->state, error))
 		return false;
 	/* A table that has lost its key must leave the publication before anything can refuse to go on.
 	 */
-	if (started && !prepare_source(self, error))
+	if (started && !slot_prepare_source(self, error))
 		return false;
 	if (!preflight_run(NULL, self->source, self->target, &self->spec, &self->state, error))
 		return false;
-	if (!started && !(sink->claim(sink, error) && prepare_source(self, error)))
+	if (!started && !(sink->claim(sink, error) && slot_prepare_source(self, error)))
 		return false;
 	return self->spec.until != UNTIL_NOW || self->until != LSN_NONE ||
 		   source_now(self->source, &self->until, error);
 }
 
 static ChangeReader *
-open_decoded(const ReplicationSpec *spec, const SlotStream *stream, const char *encoding,
+open_decoded(const Replication *self, const SlotStream *stream, const char *encoding,
 			 History *history, Error *error)
 {
+	const ReplicationSpec *spec = &self->spec;
 	const Mapping *mapping = &spec->mapping;
 	Decoder *decoder;
 
@@ -108,7 +170,7 @@ open_decoded(const ReplicationSpec *spec, const SlotStream *stream, const char *
 	if (stream->on_copy)
 		return slot_reader_open(stream, decoder, history, error);
 	return publication_watch(slot_reader_open(stream, decoder, history, error), spec->source,
-							 spec->name, mapping);
+							 replication_publication_rules(self));
 }
 
 /* From the stored position. It brings *history up to date, and gives in *stored what that was. */
@@ -126,7 +188,7 @@ open_reader(Replication *self, History *stored, History *history, Error *error)
 	if (!self->sink->load_history(self->sink, stored, &stream.highest, error))
 		return NULL;
 	*history = *stored;
-	reader = open_decoded(&self->spec, &stream, encoding, history, error);
+	reader = open_decoded(self, &stream, encoding, history, error);
 
 	/* The plugin refuses an option that it does not know. */
 	if (reader == NULL && encoding != NULL && stream.kind == DECODER_WALFERRY &&
@@ -137,7 +199,7 @@ open_reader(Replication *self, History *stored, History *history, Error *error)
 			encoding);
 		self->target->kept_encoding = NULL;
 		*history = *stored;
-		reader = open_decoded(&self->spec, &stream, NULL, history, error);
+		reader = open_decoded(self, &stream, NULL, history, error);
 	}
 	if (reader == NULL && self->sink->advise != NULL)
 		self->sink->advise(self->sink, error);
@@ -156,7 +218,7 @@ replication_read_beside(Replication *self, Error *error)
 	conn_pair(self->source, self->target);
 	if (!source_now(self->source, &stream.start, error))
 		return NULL;
-	return open_decoded(&self->spec, &stream, self->target->kept_encoding, NULL, error);
+	return open_decoded(self, &stream, self->target->kept_encoding, NULL, error);
 }
 
 bool
@@ -223,25 +285,21 @@ drain_until_now(void *context, Error *error)
 }
 
 bool
-replication_find_missed(Replication *self, bool locked, Error *error)
+replication_find_missed(Replication *self, Error *error)
 {
-	const ReplicationSpec *spec = &self->spec;
-	Takeover takeover;
-
-	if (self->target == NULL || !self->state.follows_ddl || spec->ddl == DDL_STOP)
-		return true;
-	if (!takeover_find(self->source, self->target, spec->name, &takeover, error))
-		return false;
-	return takeover == TAKEOVER_FENCED ||
-		   ddl_find_missed(self->source, self->target, spec->name, &spec->mapping,
-						   takeover == TAKEOVER_NONE && !self->state.two_way,
-						   locked ? advance_until_now : drain_until_now, self, error);
+	return unrecorded_find(self, true, drain_until_now, error);
 }
 
 static bool
 finish(Replication *self, Error *error)
 {
-	if (self->spec.until == UNTIL_NOW && !replication_find_missed(self, true, error))
+	bool now = self->spec.until == UNTIL_NOW;
+	bool any = false;
+
+	if (now && !unrecorded_find(self, false, advance_until_now, error))
+		return false;
+	if (!replication_settle_unkeyed(self, self->until, &any, error) ||
+		(any && !(now ? advance_until_now(self, error) : table_sync(self, error))))
 		return false;
 	return self->sink->finish(self->sink, self->until, error);
 }

@@ -88,19 +88,31 @@ copy_from_snapshot(Replication *self, Error *error)
 	return false;
 }
 
-bool
-table_sync(Replication *self, Error *error)
+static bool
+sync_tables(Replication *self, Error *error)
 {
 	Sink *sink = self->sink;
 	bool needed;
 
 	if (self->target != NULL)
 		conn_pair(self->source, self->target);
-	if (!replication_refresh(self, error) || !slot_publish(self, error) ||
-		!sink->plan_copy(sink, &needed, error))
+	if (!replication_refresh(self, error) || !unrecorded_before_copy(self, error) ||
+		!slot_publish(self, error) || !sink->plan_copy(sink, &needed, error))
 		return false;
 	self->moved |= self->state.phase != PHASE_STREAM;
-	if (needed && !(follow_timeline(self, error) && copy_from_snapshot(self, error)))
+	if (needed && !(follow_timeline(self, error) && unrecorded_list_unkeyed(self, error) &&
+					copy_from_snapshot(self, error)))
 		return false;
 	return sink->finish_copy == NULL || sink->finish_copy(sink, slot_catch_up, self, error);
+}
+
+bool
+table_sync(Replication *self, Error *error)
+{
+	bool ok;
+
+	pthread_mutex_lock(&self->copying);
+	ok = sync_tables(self, error);
+	pthread_mutex_unlock(&self->copying);
+	return ok;
 }

@@ -78,6 +78,7 @@ compare(Verification *verification, PlanFilter filter, const void *context, bool
 	if (!barrier_take(barrier, filter, context, keep_held, error))
 		return false;
 	verification->report.lsn = barrier->lsn;
+	barrier->plan.expects_differences = keep_held;
 	log_debug("comparing %d tables", barrier->plan.count);
 	return digest_compare(&barrier->plan, barrier->views, verification->spec->jobs, error);
 }
@@ -213,6 +214,20 @@ check_inexact(const Verification *verification, Error *error)
 						  : "Give --name if one of them follows this source's slot.");
 }
 
+/* Or they would differ by what they are known to lack. */
+static bool
+settle_unkeyed(const ReplicationSpec *spec, Error *error)
+{
+	scoped(replication_close) Replication self = {0};
+	bool any;
+	Lsn now;
+
+	return replication_open(&self, spec, 0, error) &&
+		   state_require(self.target, spec->name, &self.state, error) &&
+		   source_now(self.source, &now, error) && replication_drain(spec, now, error) &&
+		   replication_settle_unkeyed(&self, now, &any, error);
+}
+
 static bool
 verify(Verification *verification, Error *error)
 {
@@ -233,6 +248,8 @@ verify(Verification *verification, Error *error)
 					"writes to the target meanwhile%s",
 					barrier->opposite,
 					verification->repair ? ", and the repair would undo such writes" : "");
+	if (barrier->exact && !settle_unkeyed(spec, error))
+		return false;
 	if (!compare(verification, is_named, &spec->tables, false, error))
 		return false;
 	for (int i = 0; i < barrier->plan.count; i++)

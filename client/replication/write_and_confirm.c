@@ -41,6 +41,11 @@ write_and_confirm(Replication *self, ChangeReader *reader, const Goal *goal, Err
 	{
 		status = writer->flush(writer, error);
 		feed_confirm(feed, writer->durable);
+		if (status == WRITE_MORE && self->stopped)
+		{
+			*error = self->stop;
+			status = WRITE_FAILED;
+		}
 		if (status == WRITE_MORE)
 			status = take_batch(feed, writer, self->spec.source, error);
 	}

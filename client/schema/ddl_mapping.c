@@ -31,19 +31,30 @@ schema_of(const Description *desc)
 	return (TableName){desc_text(desc, desc_kind(desc) == DESC_SCHEMA ? "name" : "schema"), ""};
 }
 
+/* The list is a column's, or in a record of release 0.1.0 the table's. */
+static bool
+lists_sequence(const Description *desc, const char *sequence)
+{
+	foreach_json (name, json_object_get(desc, "sequences"))
+	{
+		if (json_is_string(name) && strcmp(json_string_value(name), sequence) == 0)
+			return true;
+	}
+	return false;
+}
+
 /* A sequence goes where the table goes that owns it. */
 static bool
 place_sequence(const void *context, TableName source, TableName *target)
 {
 	const Mapper *mapper = context;
+	bool owned = lists_sequence(mapper->desc, source.name);
 
-	foreach_json (name, json_object_get(mapper->desc, "sequences"))
-	{
-		if (desc_is(mapper->desc, "schema", source.schema) && json_is_string(name) &&
-			strcmp(json_string_value(name), source.name) == 0)
-			target->schema =
-				mapping_target_table(mapper->renamer.mapping, desc_relation(mapper->desc)).schema;
-	}
+	desc_foreach_member (mapper->desc, column)
+		owned |= lists_sequence(column, source.name);
+	if (owned && desc_is(mapper->desc, "schema", source.schema))
+		target->schema =
+			mapping_target_table(mapper->renamer.mapping, desc_relation(mapper->desc)).schema;
 	return true;
 }
 
@@ -52,10 +63,7 @@ ddl_mapping_takes(const Mapping *mapping, Arena *arena, const Description *desc)
 {
 	if (desc == NULL || desc_kind(desc) == DESC_EXTENSION)
 		return desc != NULL;
-	if (desc_flag(desc, "foreign_table"))
-		return takes_name(mapping,
-						  (TableName){desc_text(desc, "schema"), desc_text(desc, "foreign_table")});
-	if (desc_kind(desc) == DESC_OTHER && !desc_flag(desc, "schema"))
+	if (desc_kind(desc) != DESC_SCHEMA && !desc_flag(desc, "schema"))
 		return true;
 	if ((desc_kind(desc) == DESC_FUNCTION || desc_kind(desc) == DESC_TRIGGER) &&
 		reserved_for_key_log(desc_text(desc, "name")))
@@ -183,24 +191,6 @@ map_parents(const Mapping *mapping, Arena *arena, Description *local)
 	return false;
 }
 
-static void
-map_foreign_partitions(const Mapping *mapping, Description *local)
-{
-	json_t *partitions = json_object_get(local, "foreign_partitions");
-
-	for (size_t i = json_array_size(partitions); i-- > 0;)
-	{
-		Description *partition = json_array_get(partitions, i);
-		TableName target = mapping_target_table(mapping, desc_relation(partition));
-
-		if (!mapping_excludes(mapping, desc_relation(partition)))
-			json_object_update_new(
-				partition, json_pack("{ssss}", "schema", target.schema, "name", target.name));
-		else
-			json_array_remove(partitions, i);
-	}
-}
-
 /* Such a column would give away what is excluded, so the source does not send it either. */
 static bool
 is_generated_from_excluded(const Mapper *mapper, const Description *column)
@@ -244,16 +234,21 @@ map_members(Mapper *mapper, Description *local, bool orphan)
 static Description *
 map_other(Mapper *mapper, Description *local)
 {
-	static const char *const fields[] = {"name", "definition", "drop", "loose", "frame", "alter"};
+	static const char *const fields[] = {"name",  "definition", "drop",		"loose",
+										 "frame", "alter",		"arguments"};
 	const Mapping *mapping = mapper->renamer.mapping;
 	const char *schema = desc_text(mapper->desc, "schema");
 
 	for (size_t i = 0; i < lengthof(fields); i++)
 		map_field(mapper, local, fields[i], false);
+	desc_foreach_member (local, member)
+	{
+		map_field(mapper, member, "name", false);
+		map_field(mapper, member, "definition", false);
+	}
 	if (schema != NULL)
 		desc_set(local, "schema", mapping_target_schema(mapping, schema));
-	if (schema != NULL && !desc_flag(local, "foreign_table") &&
-		!takes_name(mapping, (TableName){schema, ""}))
+	if (schema != NULL && !takes_name(mapping, (TableName){schema, ""}))
 		json_object_set_new(local, "optional", json_true());
 	if (mapper->renamer.met_excluded_object)
 		json_object_set_new(local, "withheld", json_true());
@@ -282,7 +277,7 @@ ddl_mapping_object(const Mapping *mapping, Arena *arena, const Description *desc
 	local = json_deep_copy(desc);
 	if (kind == DESC_EXTENSION)
 		return local;
-	if (kind == DESC_OTHER)
+	if (kind == DESC_OTHER || kind == DESC_DEFAULT_PRIVILEGES)
 		return map_other(&mapper, local);
 	if (kind == DESC_SCHEMA)
 		desc_set(local, "name", mapping_target_schema(mapping, desc_text(desc, "name")));
@@ -300,7 +295,6 @@ ddl_mapping_object(const Mapping *mapping, Arena *arena, const Description *desc
 		desc_set(local, "column", mapping_target_column(&mapper.plan, desc_text(desc, "column")));
 
 	map_texts(&mapper, local);
-	map_foreign_partitions(mapping, local);
 	map_members(&mapper, local, map_parents(mapping, arena, local));
 	if (!is_filtered_by_name(desc) && !takes_name(mapping, schema_of(desc)))
 		json_object_set_new(local, "optional", json_true());

@@ -1,6 +1,6 @@
 /*
- * Reads descriptions from a server's catalogs, with the extension's own queries. The server need
- * not have the extension.
+ * Reads descriptions from a server's catalogs, with the recorder's own queries. The server need
+ * not have the recorder.
  */
 #ifndef SCHEMA_DESCRIBE_H
 #define SCHEMA_DESCRIBE_H
@@ -13,8 +13,14 @@ extern json_t *describe_database(Conn *conn, const char *database, Error *error)
 /* A text that changes with any DDL that these descriptions show. For the caller to free. */
 extern bool describe_fingerprint(Conn *conn, char **fingerprint, Error *error);
 
-/* A row with the OID and the layout of each of these tables, given as an array. */
-extern PGresult *describe_layouts(Conn *conn, const char *tables, Error *error);
+/* The statements that install the recorder. */
+extern const char *describe_recorder_script(void);
+
+/*
+ * An array of the object that has the kind and OID of "like", and for a relation then its sequences
+ * and parts. It is empty if there is none, and NULL on failure.
+ */
+extern json_t *describe_by_oid(Conn *conn, const Description *like, Error *error);
 
 typedef struct Lookup
 {
@@ -24,9 +30,10 @@ typedef struct Lookup
 
 /*
  * The object of the kind and name of "like". With "by_role", rather the one that plays its role,
- * whatever its name: the primary key, or the index that is attached to the same parent.
+ * whatever its name: the primary key, or the index that is attached to the same parent. Of a
+ * relation's columns it has those in the array "columns", or all if that is NULL.
  */
-extern bool describe_find(Conn *conn, const Description *like, bool by_role, Lookup *lookup,
-						  Error *error);
+extern bool describe_find(Conn *conn, const Description *like, bool by_role, const char *columns,
+						  Lookup *lookup, Error *error);
 
 #endif

@@ -16,8 +16,10 @@ static const struct
 	[DESC_COMPOSITE] = {"composite", "TYPE"},
 	[DESC_FUNCTION] = {"function", "ROUTINE"},
 	[DESC_OTHER] = {"other", ""},
+	[DESC_DEFAULT_PRIVILEGES] = {"default privileges", ""},
 	[DESC_SEQUENCE] = {"sequence", "SEQUENCE"},
 	[DESC_TABLE] = {"table", "TABLE"},
+	[DESC_FOREIGN_TABLE] = {"foreign table", "FOREIGN TABLE"},
 	[DESC_VIEW] = {"view", "VIEW"},
 	[DESC_MATVIEW] = {"matview", "MATERIALIZED VIEW"},
 	[DESC_CONSTRAINT] = {"constraint", "CONSTRAINT"},
@@ -108,6 +110,12 @@ desc_is_part(const Description *desc)
 }
 
 bool
+desc_is_table(const Description *desc)
+{
+	return desc_kind(desc) == DESC_TABLE || desc_kind(desc) == DESC_FOREIGN_TABLE;
+}
+
+bool
 desc_is_leaf(const Description *desc)
 {
 	return desc_kind(desc) == DESC_TABLE && !desc_flag(desc, "partition_by");
@@ -137,7 +145,10 @@ desc_is_valid(const Description *desc)
 		if (desc_text(member, "name") == NULL)
 			return false;
 	}
-	return kind != DESC_UNKNOWN && kind != DESC_OTHER && desc_text(desc, "name") != NULL &&
+	if (kind == DESC_OTHER || kind == DESC_DEFAULT_PRIVILEGES)
+		return desc_text(desc, "name") != NULL &&
+			   desc_text(desc, kind == DESC_OTHER ? "keyword" : "role") != NULL;
+	return kind != DESC_UNKNOWN && desc_text(desc, "name") != NULL &&
 		   (kind <= DESC_EXTENSION || desc_text(desc, "schema") != NULL) &&
 		   (!desc_is_part(desc) || desc_text(desc, "relation") != NULL);
 }
@@ -192,6 +203,9 @@ desc_label(Arena *arena, const Description *desc)
 			label[i] = (char) pg_ascii_tolower((unsigned char) label[i]);
 		return label;
 	}
+	if (kind == DESC_DEFAULT_PRIVILEGES)
+		return arena_printf(arena, "%s of role \"%s\" on %s%s%s", word, desc_text(desc, "role"),
+							name, desc_flag(desc, "schema") ? " in schema " : "", relation.schema);
 	if (desc_is_part(desc))
 		return arena_keep(
 			arena, psprintf("%s \"%s\" of \"%s.%s\"", word, name, relation.schema, relation.name));
@@ -222,7 +236,7 @@ desc_key(Arena *arena, const Description *desc)
 		return make_key(arena, DESC_OTHER, (TableName){desc_keyword(desc), ""},
 						spelling_unquoted(arena, desc_text(desc, "name")), "");
 	if (!desc_is_part(desc))
-		place.name = "";
+		place.name = desc_kind(desc) == DESC_DEFAULT_PRIVILEGES ? desc_text(desc, "role") : "";
 	return make_key(arena, desc_kind(desc), place, or_empty(desc_text(desc, "name")),
 					spelling_unquoted(arena, or_empty(desc_text(desc, "arguments"))));
 }

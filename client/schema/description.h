@@ -1,6 +1,6 @@
 /*
- * The description of an object: a JSON object, as sql/60_ddl_describe.sql writes it. Every accessor
- * takes NULL, and reads a field that is absent as NULL, false or 0.
+ * The description of an object: a JSON object, as recorder/20_describe.sql writes it. Every
+ * accessor takes NULL, and reads a field that is absent as NULL, false or 0.
  */
 #ifndef SCHEMA_DESCRIPTION_H
 #define SCHEMA_DESCRIPTION_H
@@ -23,9 +23,11 @@ typedef enum DescKind
 	DESC_DOMAIN,
 	DESC_COMPOSITE,
 	DESC_FUNCTION,
-	DESC_OTHER, /* see describe_others.sql; it is in no record */
+	DESC_OTHER, /* see recorder/22_describe_others.sql */
+	DESC_DEFAULT_PRIVILEGES,
 	DESC_SEQUENCE,
 	DESC_TABLE,
+	DESC_FOREIGN_TABLE,
 	DESC_VIEW,
 	DESC_MATVIEW,
 	DESC_CONSTRAINT, /* from here on, parts of a relation */
@@ -48,6 +50,8 @@ extern void desc_set(Description *desc, const char *field, const char *text);
 
 extern DescKind desc_kind(const Description *desc);
 extern bool desc_is_part(const Description *desc);
+/* A foreign table too. */
+extern bool desc_is_table(const Description *desc);
 /* A table that holds rows. */
 extern bool desc_is_leaf(const Description *desc);
 /* As ALTER and DROP name the kind. */

@@ -16,6 +16,7 @@
 #include "sink/sink.h"
 #include "stream/publication.h"
 #include "copy/roles.h"
+#include "state/unkeyed.h"
 
 /* The server looks every second whether a busy session's client is still there. */
 #define LOCK_WAIT_MICROS (3 * MICROS_PER_SECOND)
@@ -115,6 +116,11 @@ validate(Sink *sink, Error *error)
 {
 	const char *name = sink->spec->name;
 
+	if (sink->state->recovering)
+	{
+		error_set(error, "the recovery of \"%s\" has not finished", name);
+		return slot_advise_restart(name, error);
+	}
 	if (!sink->state->trail_fed)
 		return state_refuse_reversed(name, sink->state, error) &&
 			   slot_validate_stored(sink->source, sink->target, name, sink->state, error);
@@ -138,9 +144,7 @@ claim(Sink *sink, Error *error)
 		error_detail(error, "The target knows nothing of it, so it may feed another target.");
 		return error_hint(error, "Use another --name, or remove it with \"walferry drop\".");
 	}
-	return state_register(sink->target, spec->name, slot.system,
-						  spec->decoder != DECODER_UNSET ? spec->decoder : DECODER_WALFERRY,
-						  error) &&
+	return state_register(sink->target, spec->name, slot.system, spec->decoder, error) &&
 		   refresh(sink, error);
 }
 
@@ -259,7 +263,7 @@ choose_tables(Sink *sink, Extract *extract, bool *any, Error *error)
 	if (sink->state->phase == PHASE_SCHEMA)
 		return reconcile_first(sink->target, name, plan.mapping, error) &&
 			   extract_lock(extract, NULL, NULL, error) &&
-			   (!follows_ddl(sink) || ddl_note_layouts(sink->source, sink->target, name, error));
+			   ddl_note_layouts(sink->source, sink->target, name, follows_ddl(sink), error);
 
 	self->held_back =
 		later && follows_ddl(sink) && sink->state->position < extract_manifest(extract)->lsn;
@@ -298,8 +302,7 @@ finish_copy(Sink *sink, CatchUp catch_up, void *context, Error *error)
 		return false;
 	if (self->copy.steps_due && !copy_finish(sink->target, &options, error))
 		return false;
-	return (sink->source != NULL && !follows_ddl(sink)) ||
-		   ddl_after_copy(sink->target, options.name, error);
+	return ddl_after_copy(sink->target, options.name, error);
 }
 
 /* Both directions of a pair come to the same order. Only clones differ in nothing but their start.
@@ -349,6 +352,10 @@ open_writer(Sink *sink, const Goal *goal, Error *error)
 						  .mapping = &spec->mapping,
 						  .batch_rows = spec->batch_rows,
 						  .two_way = sink->state->two_way,
+						  .copies_unkeyed = spec->source != NULL && !sink->state->two_way,
+						  .follows_numbers =
+							  spec->source != NULL && spec->ddl != DDL_STOP &&
+							  (sink->state->follows_ddl || sink->state->follows_catalog),
 						  .goal = *goal,
 						  .stats = sink->stats,
 						  .source = spec->source,
@@ -358,6 +365,7 @@ open_writer(Sink *sink, const Goal *goal, Error *error)
 
 	self->ddl = (DdlOptions){.name = spec->name,
 							 .mapping = &spec->mapping,
+							 .source = sink->source,
 							 .copy_new_tables = sink->state->decoder == DECODER_PGOUTPUT,
 							 .from_trail = sink->state->trail_fed,
 							 .two_way = sink->state->two_way};

@@ -49,7 +49,7 @@ struct Sink
 	/* Before the slot is made: notes durably that it is ours, or refuses one that is not. */
 	bool (*claim)(Sink *sink, Error *error);
 
-	/* Stores "follows_ddl", "two_way" and "mapped". */
+	/* Stores the settings that ReplicationState says are kept at each start. */
 	bool (*save_settings)(Sink *sink, const ReplicationState *wanted, Error *error);
 
 	/* Notes durably that the stream may lack changes of these tables. */

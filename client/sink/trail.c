@@ -113,8 +113,6 @@ load_tables(TrailWriter *writer, const ReplicationSpec *spec, Error *error)
 
 	if (!started && spec->decoder != DECODER_UNSET)
 		tables->decoder = spec->decoder;
-	if (tables->decoder == DECODER_UNSET)
-		tables->decoder = DECODER_WALFERRY;
 	tables->follows_ddl &= started;
 	return true;
 }
@@ -213,6 +211,8 @@ claim(Sink *sink, Error *error)
 	strlcpy(tables->name, name, sizeof(tables->name));
 	strlcpy(tables->system, slot.system, sizeof(tables->system));
 	tables->owns_slot = true;
+	if (sink->spec->decoder != DECODER_UNSET)
+		sink->state->decoder = tables->decoder = sink->spec->decoder;
 	self->writing = sync_tables(&self->writer, error);
 	return self->writing;
 }

@@ -24,5 +24,25 @@
 	" (SELECT source_oid FROM walferry_state.tables WHERE name = $1 AND status = 'ignored')"
 
 #define FOREIGN_ROWS_PREFIX "foreign-rows "
+#define LAYOUT_PREFIX "ddl layout "
+
+/* The notes of unkeyed.h, by source OID. */
+#define UNKEYED_PREFIX "unkeyed " /* the time, in seconds, from which it may be copied again */
+#define BEHIND_PREFIX "behind "
+#define ADVISED_PREFIX "advised " /* the user has been told how to avoid the copies */
+#define UPDATES_PREFIX                                                                             \
+	"updates " /* the source's count of updates and deletes that are not published */
+
+#define HAS_NOTE(prefix)                                                                           \
+	"EXISTS (SELECT FROM walferry_state.notes n WHERE n.name = $1 AND key = '" prefix              \
+	"' || source_oid)"
+
+#define BEHIND_TABLES                                                                              \
+	"(SELECT substr(b.key, length('" BEHIND_PREFIX                                                 \
+	"') + 1)::oid, u.value::bigint FROM walferry_state.notes b LEFT JOIN walferry_state.notes u"   \
+	" ON (u.name, u.key) = ($1, '" UNKEYED_PREFIX "' || substr(b.key, length('" BEHIND_PREFIX      \
+	"') + 1))"                                                                                     \
+	" WHERE b.name = $1 AND starts_with(b.key, '" BEHIND_PREFIX                                    \
+	"') OFFSET 0) behind (source_oid, turn) WHERE true"
 
 #endif

@@ -18,6 +18,8 @@ typedef enum Note
 	NOTE_TRAIL_ID,
 	NOTE_TRAIL_COPIED,
 	NOTE_ROLES,
+	NOTE_FOLLOWS_CATALOG,
+	NOTE_RECOVERING,
 	NOTE_SEARCH_PATHS, /* as run_as_read_paths gave them on the source */
 	NOTE_CUT_OVER,	   /* when the fence of the last cutover went up, or "unfenced" */
 	NOTE_FIRST_OID,

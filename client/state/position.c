@@ -7,11 +7,14 @@
 
 #define WAKE_APPLY " WHERE name = $1 RETURNING pg_notify('" STATE_CHANNEL "', name)"
 
-/* The replication's row, whether a table waits, how to commit durably, and each skip ahead. */
+/* The replication's row, whether a table waits, how to commit durably, each skip ahead, and the
+ * seconds until a table that is behind has its turn. */
 const char position_load_sql[] =
 	"SELECT r.position, r.hold_at, r.generation, EXISTS (SELECT FROM " WAITING_TABLES "),"
 	" coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'),"
-	" s.lsn, s.sqlstate, s.message FROM walferry_state.replications r"
+	" s.lsn, s.sqlstate, s.message, (SELECT min(turn) - extract(epoch FROM clock_timestamp())::bigint FROM " BEHIND_TABLES
+	"  AND source_oid IN (SELECT source_oid FROM walferry_state.tables WHERE name = $1 AND status = 'ready'))"
+	" FROM walferry_state.replications r"
 	" LEFT JOIN walferry_state.skips s ON s.name = r.name AND s.lsn > r.position WHERE r.name = $1";
 
 /*

@@ -112,6 +112,9 @@ read_replication(Conn *target, const PGresult *result, ReplicationState *state, 
 								.hold_at = lsn_from(result_text(result, 0, 5)),
 								.generation = result_int(result, 0, 6),
 								.follows_ddl = strcmp(note_in(notes, NOTE_DDL), FLAG_ON) == 0,
+								.follows_catalog =
+									strcmp(note_in(notes, NOTE_FOLLOWS_CATALOG), FLAG_ON) == 0,
+								.recovering = note_in(notes, NOTE_RECOVERING)[0] != '\0',
 								.two_way = strcmp(note_in(notes, NOTE_TWO_WAY), FLAG_ON) == 0,
 								.mapped = strcmp(note_in(notes, NOTE_MAPPED), FLAG_ON) == 0,
 								.copies_roles = strcmp(note_in(notes, NOTE_ROLES), FLAG_ON) == 0,
@@ -260,6 +263,8 @@ state_save_settings(Conn *target, const char *name, const ReplicationState *stor
 					const ReplicationState *wanted, Error *error)
 {
 	return save_flag(target, name, NOTE_DDL, stored->follows_ddl, wanted->follows_ddl, error) &&
+		   save_flag(target, name, NOTE_FOLLOWS_CATALOG, stored->follows_catalog,
+					 wanted->follows_catalog, error) &&
 		   save_flag(target, name, NOTE_TWO_WAY, stored->two_way, wanted->two_way, error) &&
 		   save_flag(target, name, NOTE_ROLES, stored->copies_roles, wanted->copies_roles, error) &&
 		   save_flag(target, name, NOTE_MAPPED, stored->mapped, wanted->mapped, error);
@@ -366,6 +371,21 @@ state_set_position(Conn *target, const char *name, Lsn position, Error *error)
 					"UPDATE walferry_state.replications SET position = $2, updated = now()"
 					" WHERE name = $1",
 					name, lsn_format(position).text);
+}
+
+bool
+state_start_anew(Conn *target, const char *name, Lsn position, Error *error)
+{
+	return conn_run(
+		target, error,
+		"WITH skips AS (DELETE FROM walferry_state.skips WHERE name = $1),"
+		" errors AS (DELETE FROM walferry_state.errors WHERE name = $1),"
+		" notes AS (DELETE FROM walferry_state.notes WHERE name = $1 AND (key = $3 OR starts_with(key, '" BEHIND_PREFIX
+		"'))),"
+		" tables AS (UPDATE walferry_state.tables SET copy_lsn = $2 WHERE name = $1 AND status = 'ready')"
+		" UPDATE walferry_state.replications SET position = $2, commit_time = NULL, hold_at = NULL,"
+		"  generation = generation + 1, updated = now() WHERE name = $1",
+		name, lsn_format(position).text, note_key(NOTE_RECOVERING));
 }
 
 bool

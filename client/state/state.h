@@ -37,9 +37,13 @@ typedef struct ReplicationState
 
 	/* Kept at each start, so that other verbs move it in the same way. */
 	bool follows_ddl;
+	bool follows_catalog; /* it was to follow DDL, but the source could not record that */
 	bool two_way;
 	bool copies_roles;
 	bool mapped; /* it has a config with filters, names or rules */
+
+	bool recovering; /* "run --recover" has begun, so the position and the slot do not belong
+						together */
 
 	char reversed[NAMEDATALEN]; /* it has ended, and the one of this name leads back */
 	char reverses[NAMEDATALEN]; /* it leads back, and the one of this name has ended */
@@ -99,6 +103,9 @@ extern bool state_copy_search_paths(Conn *source, Conn *target, const char *name
 
 extern bool state_set_phase(Conn *target, const char *name, Phase phase, Error *error);
 extern bool state_set_position(Conn *target, const char *name, Lsn position, Error *error);
+/* In the caller's transaction: all tables are as the source had them at this LSN, of whatever
+ * history. */
+extern bool state_start_anew(Conn *target, const char *name, Lsn position, Error *error);
 /*
  * Makes a running apply read tables and skips again before it writes anything more. Call it in the
  * transaction that changes them, first: it waits for apply's transaction to end.

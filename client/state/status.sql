@@ -1,9 +1,13 @@
 -- What "status" shows of the replication $1, with times in the format $2.
 SELECT json_build_object('phase', phase, 'decoder', decoder, 'position', position,
   'commit_time', to_char(commit_time, $2),
+  'recovering', EXISTS (SELECT FROM walferry_state.notes n WHERE n.name = $1 AND key = 'recovering'),
   'tables', (SELECT coalesce(json_agg(json_build_object('schema', lineage[1],
       'table', lineage[2], 'target_schema', target_schema, 'target_table', target_table,
-      'status', status, 'rows_copied', rows_copied, 'bytes_copied', bytes_copied,
+      'status', CASE WHEN status = 'ready' AND EXISTS (SELECT FROM walferry_state.notes n
+        WHERE n.name = $1 AND key = 'behind ' || source_oid) THEN 'stale' ELSE status END,
+      'unkeyed', EXISTS (SELECT FROM walferry_state.notes n WHERE n.name = $1 AND key = 'unkeyed ' || source_oid),
+      'rows_copied', rows_copied, 'bytes_copied', bytes_copied,
       'bytes_total', bytes_total) ORDER BY lineage[1], lineage[2]), '[]')
     FROM walferry_state.tables WHERE name = $1 AND status <> 'ignored'),
   'conflicts', (SELECT coalesce(json_object_agg(conflict, count ORDER BY conflict), '{}')

@@ -22,6 +22,8 @@
  * one misses are in the snapshot of its copy, which is taken later. So it is always safe to leave
  * READY, and a table enters it only in the transaction that gives it its rows.
  *
+ * A READY table may be behind, and then gets no changes either: see unkeyed.h.
+ *
  * The waiting ones differ in what becomes of the target's rows. For a PENDING table --existing-rows
  * decides; a STALE one is emptied; a MERGING one is written over. A COPYING one is emptied if the
  * copy had found it empty. Emptying asks sharing.h first.
@@ -30,6 +32,7 @@
 
 #include "base/text.h"
 #include "state/tables.h"
+#include "state/fragments.h"
 
 /* It is new to its target, or that holds the rows of an earlier table, which are to go. */
 void
@@ -143,6 +146,13 @@ table_copied(Conn *target, const char *name, Oid table, Lsn lsn, bool from_empty
 {
 	return conn_run(
 		target, error,
+		"WITH caught_up AS (DELETE FROM walferry_state.notes WHERE name = $1 AND key = '" BEHIND_PREFIX
+		"' || $2::oid),"
+		" turn AS (UPDATE walferry_state.notes SET value = now + CASE WHEN value::bigint BETWEEN 1 AND now"
+		"  THEN greatest(10, 9 * (now - value::bigint)) ELSE 0 END FROM int8(extract(epoch FROM clock_timestamp())) now"
+		"  WHERE name = $1 AND key = '" UNKEYED_PREFIX "' || $2::oid AND "
+		"EXISTS (SELECT FROM walferry_state.notes WHERE name = $1 AND key = '" BEHIND_PREFIX
+		"' || $2::oid)) "
 		"UPDATE walferry_state.tables SET status = 'ready', copy_lsn = $3, from_empty = $4,"
 		" bytes_copied = bytes_total, rows_copied = $5 WHERE name = $1 AND source_oid = $2",
 		name, text_number(table).text, lsn_format(lsn).text, from_empty ? "t" : "f",

@@ -21,9 +21,9 @@ load_tables(Conn *target, const char *name, const char *oids, TrackedTables *tab
 {
 	PGresult *result = conn_select(
 		target, error,
-		"SELECT source_oid, target_schema, target_table, status, copy_lsn, array_to_json(lineage), from_empty"
-		" FROM walferry_state.tables WHERE name = $1"
-		" AND ($2::oid[] IS NULL OR source_oid IN (SELECT unnest($2::oid[]))) ORDER BY 1",
+		"SELECT source_oid, target_schema, target_table, status, copy_lsn, array_to_json(lineage), from_empty, " HAS_NOTE(
+			UNKEYED_PREFIX) ", " HAS_NOTE(BEHIND_PREFIX) " FROM walferry_state.tables WHERE name = $1"
+														 " AND ($2::oid[] IS NULL OR source_oid IN (SELECT unnest($2::oid[]))) ORDER BY 1",
 		name, oids);
 
 	*tables = (TrackedTables){.count = PQntuples(result)};
@@ -45,6 +45,8 @@ load_tables(Conn *target, const char *name, const char *oids, TrackedTables *tab
 		if (table->was_filled)
 			table->copy_lsn = LSN_NONE;
 		table->from_empty = result_bool(result, row, 6);
+		table->unkeyed = result_bool(result, row, 7);
+		table->behind = result_bool(result, row, 8);
 		table->lineage = lineage_from_json(&tables->arena, result_text(result, row, 5));
 	}
 	return conn_discard(result);

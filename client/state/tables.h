@@ -28,6 +28,8 @@ typedef struct TrackedTable
 	Lsn copy_lsn;
 	bool was_filled; /* without a copy LSN: a copy has written to its target all the same */
 	bool from_empty; /* when loaded: all its rows were put there by the copy */
+	bool unkeyed;	 /* when loaded: these two as in unkeyed.h */
+	bool behind;
 
 } TrackedTable;
 

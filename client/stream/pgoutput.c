@@ -73,6 +73,7 @@ complete_relation(Pgoutput *self, Relation *relation, const char *types, const c
 
 		column->type = arena_strdup(&relation->arena, result_text(result, i, 0));
 		column->generated = result_bool(result, i, 1);
+		column->number = (int16) result_int(result, i, 4);
 		if (relation->identity != REPLICA_IDENTITY_FULL)
 			continue;
 		column->key = result_bool(result, i, 2);
@@ -132,6 +133,7 @@ copy_without_key(const Relation *relation)
 	for (int i = 0; i < relation->column_count; i++)
 		copy->columns[i] = (Column){.name = arena_strdup(&copy->arena, relation->columns[i].name),
 									.type = arena_strdup(&copy->arena, relation->columns[i].type),
+									.number = relation->columns[i].number,
 									.generated = relation->columns[i].generated};
 	return copy;
 }
@@ -152,6 +154,9 @@ lay_out(Pgoutput *self, Relation *relation, const NameList *excluded)
 	{
 		const Column *column = &relation->columns[i];
 
+		/* A column list may have left some out. */
+		if (excluded->count > 0)
+			relation->columns[i].number = 0;
 		layout->taken[i] = column->key || name_list_find(excluded, column->name) < 0;
 		if (layout->taken[i])
 			relation->columns[relation->column_count++] = *column;

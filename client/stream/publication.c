@@ -7,6 +7,8 @@
 #include "catalog/lock.h"
 #include "stream/publication_plan.h"
 #include "stream/follow_table.sql.h"
+#include "stream/slot.h"
+#include "base/text.h"
 
 /* Each table takes a lock until the commit. */
 #define TABLES_PER_TRANSACTION 200
@@ -18,26 +20,34 @@ append_publication(StringInfo sql, const char *command, const char *name, Public
 	sql_append(sql, "%s %I", command, publication_name(name, kind).text);
 }
 
+static void
+append_creation(StringInfo sql, const Conn *source, const char *name, PublicationKind kind)
+{
+	append_publication(sql, "CREATE PUBLICATION", name, kind);
+	appendStringInfo(sql, " WITH (publish = 'insert, truncate%s'%s);",
+					 kind == PUBLICATION_CHANGES ? ", update, delete" : "",
+					 source->version >= 180000 ? ", publish_generated_columns = stored" : "");
+}
+
+static bool
+has_publication(Conn *source, const char *name, PublicationKind kind, bool *exists, Error *error)
+{
+	return result_has_rows(conn_select(source, error,
+									   "SELECT FROM pg_publication WHERE pubname = $1",
+									   publication_name(name, kind).text),
+						   exists);
+}
+
 static bool
 create_publication(Conn *source, const char *name, PublicationKind kind, Error *error)
 {
-	PGresult *result = conn_select(source, error, "SELECT FROM pg_publication WHERE pubname = $1",
-								   publication_name(name, kind).text);
-	StringInfoData sql;
-	bool ok;
+	scoped_string(sql);
+	bool exists = false;
 
-	if (result == NULL || PQntuples(result) > 0)
-		return conn_discard(result);
-	PQclear(result);
-
-	initStringInfo(&sql);
-	append_publication(&sql, "CREATE PUBLICATION", name, kind);
-	appendStringInfo(&sql, " WITH (publish = 'insert, truncate%s'%s)",
-					 kind == PUBLICATION_CHANGES ? ", update, delete" : "",
-					 source->version >= 180000 ? ", publish_generated_columns = stored" : "");
-	ok = conn_run_ddl(source, sql.data, error);
-	pfree(sql.data);
-	if (ok)
+	if (!has_publication(source, name, kind, &exists, error) || exists)
+		return exists;
+	append_creation(&sql, source, name, kind);
+	if (conn_run_ddl(source, sql.data, error))
 		return true;
 	if (error_is(error, "42501"))
 		error_hint(error, "Grant CREATE on the source database to this role.");
@@ -62,15 +72,24 @@ append_changes(StringInfo sql, const char *name, const PlannedTable *table)
 	}
 }
 
-/* One of walferry's own tables, which a superuser has made. */
-static void
-ask_superuser(const char *name, const PlannedTable *table)
+/* One of walferry's own tables, which an administrator has made. */
+static bool
+publish_records(Conn *source, const char *name, const PlannedTable *table, Error *error)
 {
 	scoped_string(sql);
 
+	if (strcmp(table->table.schema, EXTENSION_SCHEMA) == 0)
+	{
+		if (conn_run(source, error, "SELECT walferry.recorder_publish($1)",
+					 publication_name(name, table->wanted.kind).text))
+			return true;
+		if (!error_is_refusal(error))
+			return false;
+	}
 	append_changes(&sql, name, table);
-	log_warning("table %s.%s belongs to another role and is not published; as a superuser run: %s",
-				table->table.schema, table->table.name, sql.data);
+	error_set(error, "table %s.%s belongs to another role, and this one may not publish it",
+			  table->table.schema, table->table.name);
+	return error_hint(error, "Have a member of both roles run: %s", sql.data);
 }
 
 static bool
@@ -103,7 +122,10 @@ alter_publications(Conn *source, const char *name, const PublicationPlan *plan, 
 		if (!publication_settled(table) && is_new == additions)
 		{
 			if (is_new && !table->owned)
-				ask_superuser(name, table);
+			{
+				if (!publish_records(source, name, table, error))
+					return false;
+			}
 			else
 			{
 				append_changes(&sql, name, table);
@@ -156,40 +178,110 @@ report_refusals(const PublicationPlan *plan, Error *error)
 			   "config, or set \"insert-only: true\" if it is never updated or deleted from.");
 }
 
-bool
-publication_sync(Conn *source, const char *name, const Mapping *mapping, bool two_way, Error *error)
+/* A standby can only say what its primary is to do. */
+static bool
+require_of_standby(Conn *source, const char *name, const PublicationPlan *plan, Error *error)
 {
-	PublicationPlan plan;
+	scoped_string(sql);
+
+	for (PublicationKind kind = PUBLICATION_CHANGES; kind <= PUBLICATION_INSERTS; kind++)
+	{
+		bool exists;
+
+		if (!has_publication(source, name, kind, &exists, error))
+			return false;
+		if (!exists)
+			append_creation(&sql, source, name, kind);
+	}
+	foreach_item (table, plan->tables, plan->count)
+	{
+		if (!publication_settled(table))
+			append_changes(&sql, name, table);
+	}
+	if (sql.len == 0)
+		return true;
+	error_set(error,
+			  "the source is a standby, and the publications must be changed on its primary");
+	if ((size_t) sql.len > sizeof(error->hint) - 100)
+		return error_hint(error, "Give --primary.");
+	return error_hint(error, "Give --primary, or run there: %s", sql.data);
+}
+
+static bool
+change_publications(Conn *source, const char *name, const PublicationPlan *plan, Error *error)
+{
+	if (conn_is_standby(source))
+		return report_refusals(plan, error) && require_of_standby(source, name, plan, error);
 
 	/* Removals come first: the application's writes may be failing until then. */
-	bool ok = publication_plan(source, name, mapping, two_way, &plan, error) &&
-			  alter_publications(source, name, &plan, false, error) &&
-			  report_refusals(&plan, error) &&
-			  create_publication(source, name, PUBLICATION_CHANGES, error) &&
-			  create_publication(source, name, PUBLICATION_INSERTS, error) &&
-			  alter_publications(source, name, &plan, true, error);
-
-	arena_free(&plan.arena);
-	return ok;
+	return alter_publications(source, name, plan, false, error) && report_refusals(plan, error) &&
+		   create_publication(source, name, PUBLICATION_CHANGES, error) &&
+		   create_publication(source, name, PUBLICATION_INSERTS, error) &&
+		   alter_publications(source, name, plan, true, error);
 }
 
 bool
-publication_check(Conn *source, const Mapping *mapping, Error *error)
+publication_sync(Conn *source, const PublicationRules *rules, Error *error)
+{
+	Conn *primary = conn_primary(source, error);
+	PublicationPlan plan = {0};
+	bool ok = primary != NULL && publication_plan(primary, rules, &plan, error) &&
+			  change_publications(primary, rules->name, &plan, error);
+	Lsn now;
+
+	arena_free(&plan.arena);
+	return ok && (primary == source || source_now(source, &now, error));
+}
+
+PGresult *
+publication_count_unpublished(Conn *source, const PublicationRules *rules, Error *error)
+{
+	Conn *primary = conn_primary(source, error);
+	scoped(arena_free) Arena arena = {0};
+	scoped(sql_rows_free) SqlRows rows = {0};
+	PGresult *tables = NULL;
+
+	/* A standby keeps no such counts, so there they always seem to have changed. */
+	if (primary != NULL)
+		tables = conn_select(
+			primary, error,
+			"SELECT prrelid, CASE WHEN pg_is_in_recovery() OR NOT current_setting('track_counts')::boolean THEN extract(epoch FROM now())::bigint"
+			"  ELSE pg_stat_get_tuples_updated(prrelid) + pg_stat_get_tuples_deleted(prrelid) END,"
+			" (SELECT json_agg(name ORDER BY level, part) FROM (SELECT prrelid::regclass, 0 UNION ALL SELECT * FROM pg_partition_ancestors(prrelid)"
+			"   WITH ORDINALITY a (relid, level) WHERE level > 1) l (relid, level) JOIN pg_class c ON c.oid = relid"
+			"  JOIN pg_namespace n ON n.oid = relnamespace, LATERAL (VALUES (1, nspname), (2, relname)) v (part, name))"
+			" FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid WHERE pubname = $1 ORDER BY 1",
+			publication_name(rules->name, PUBLICATION_INSERTS).text);
+	for (int row = 0; row < PQntuples(tables); row++)
+	{
+		Lineage lineage = lineage_from_json(&arena, result_text(tables, row, 2));
+
+		if (!reserved_schema(lineage.names[0].schema) &&
+			!mapping_plan(rules->mapping, lineage).insert_only)
+			sql_rows_add(&rows, result_text(tables, row, 0), result_text(tables, row, 1));
+	}
+	if (!conn_discard(tables))
+		return NULL;
+	return conn_select(primary, error, "SELECT $1::text, $2::text", sql_column(&rows, 0),
+					   sql_column(&rows, 1));
+}
+
+bool
+publication_check(Conn *source, const PublicationRules *rules, Error *error)
 {
 	PublicationPlan plan;
-	bool ok =
-		publication_plan(source, "", mapping, false, &plan, error) && report_refusals(&plan, error);
+	bool ok = publication_plan(source, rules, &plan, error) && report_refusals(&plan, error);
 
 	arena_free(&plan.arena);
 	return ok;
 }
 
 bool
-publication_gaps(Conn *source, const char *name, const Mapping *mapping, Oid **tables, int *count,
+publication_gaps(Conn *source, const PublicationRules *rules, Oid **tables, int *count,
 				 Error *error)
 {
 	PublicationPlan plan;
-	bool ok = publication_plan(source, name, mapping, false, &plan, error);
+	bool ok = publication_plan(source, rules, &plan, error);
 
 	*count = 0;
 	*tables = ok ? pg_malloc(sizeof(Oid) * plan.count) : NULL;
@@ -216,9 +308,19 @@ publication_follow_table(Conn *source, TableName table, Error *error)
 bool
 publication_drop(Conn *source, const char *name, Error *error)
 {
+	Conn *primary = conn_primary(source, error);
 	scoped_string(sql);
+	bool exists = false;
 
 	append_publication(&sql, "DROP PUBLICATION IF EXISTS", name, PUBLICATION_CHANGES);
 	append_publication(&sql, ",", name, PUBLICATION_INSERTS);
-	return conn_run_ddl(source, sql.data, error);
+	if (primary == NULL || !conn_is_standby(primary))
+		return primary != NULL && conn_run_ddl(primary, sql.data, error);
+	if (!has_publication(source, name, PUBLICATION_CHANGES, &exists, error))
+		return false;
+	if (exists)
+		log_warning(
+			"the source is a standby, so its publications stay: give --primary, or run there %s",
+			sql.data);
+	return true;
 }

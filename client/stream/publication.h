@@ -20,6 +20,17 @@ typedef enum PublicationKind
 	PUBLICATION_INSERTS /* and truncates: it is harmless to a table without an identity */
 } PublicationKind;
 
+/* What a replication needs to have published. The name and the mapping must outlive it. */
+typedef struct PublicationRules
+{
+	const char *name;
+	const Mapping *mapping;
+	bool two_way;
+	bool follows_ddl; /* no table gets a column list that has none, since that would refuse DDL */
+	bool copies_unkeyed; /* only the inserts of a table without an identity; otherwise it is refused
+						  */
+} PublicationRules;
+
 typedef struct PublicationName
 {
 	char text[NAMEDATALEN];
@@ -31,8 +42,7 @@ extern PublicationName publication_name(const char *name, PublicationKind kind);
  * Makes the publications follow the mapping; cheap when they do. A table that cannot be published
  * safely is taken out, and then refused by name. Not within a transaction.
  */
-extern bool publication_sync(Conn *source, const char *name, const Mapping *mapping, bool two_way,
-							 Error *error);
+extern bool publication_sync(Conn *source, const PublicationRules *rules, Error *error);
 /*
  * In the transaction that has created or altered the table: puts it where it belongs in the
  * publications of each two-way replication that leaves this database.
@@ -43,21 +53,28 @@ extern bool publication_follow_table(Conn *source, TableName table, Error *error
 extern bool publication_drop(Conn *source, const char *name, Error *error);
 
 /* Changes nothing, and fails as publication_sync would at tables that cannot be published. */
-extern bool publication_check(Conn *source, const Mapping *mapping, Error *error);
+extern bool publication_check(Conn *source, const PublicationRules *rules, Error *error);
 
 /*
  * The mapping's tables that are not published as they should be, so that the stream may lack some
  * of their changes. Schedule a copy of each durably before publication_sync hides the gap.
  * The caller frees *tables.
  */
-extern bool publication_gaps(Conn *source, const char *name, const Mapping *mapping, Oid **tables,
-							 int *count, Error *error);
+extern bool publication_gaps(Conn *source, const PublicationRules *rules, Oid **tables, int *count,
+							 Error *error);
 
 /*
  * Wraps a reader (or passes NULL on), and looks for gaps at the first read and then every few
- * seconds. At one it fails with "retry". The mapping must outlive it.
+ * seconds. At one it fails with "retry".
  */
 extern ChangeReader *publication_watch(ChangeReader *reader, const Endpoint *endpoint,
-									   const char *name, const Mapping *mapping);
+									   PublicationRules rules);
+
+/*
+ * One row of arrays: the tables that have only their inserts published, though the config does not
+ * say that they get no other changes, and the server's counts of their updates and deletes.
+ */
+extern PGresult *publication_count_unpublished(Conn *source, const PublicationRules *rules,
+											   Error *error);
 
 #endif

@@ -32,6 +32,8 @@ typedef enum Field
 	" WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END"                             \
 	" AND a.attnum = ANY ((i.indkey::smallint[])[0:i.indnkeyatts - 1]))"
 
+static const char no_identity[] = "has no replica identity";
+
 static const char tables_query[] =
 	"SELECT c.oid, n.nspname, c.relname, pg_has_role(c.relowner, 'USAGE'), m.pubname,"
 	" (SELECT " QUOTED_COLUMNS " FROM pg_attribute a"
@@ -77,7 +79,7 @@ find_refusal(const Conn *source, const ListedTable *listed, const PGresult *resu
 				   ? "has a virtual generated column, so its replica identity must be a key"
 				   : NULL;
 	if (!listed->has_key)
-		return "has no replica identity";
+		return no_identity;
 	if (source->version < GENERATED_COLUMNS_SINCE && result_bool(result, row, FIELD_GENERATED_KEY))
 		return "has a generated column in its key, which pgoutput sends only from PostgreSQL 18";
 	return NULL;
@@ -100,15 +102,15 @@ choose_columns(Conn *source, const NameList *excluded, PlannedTable *table, Aren
 }
 
 static bool
-plan_data(Conn *source, const Mapping *mapping, const ListedTable *listed, PlannedTable *table,
-		  Arena *arena, Error *error)
+plan_data(Conn *source, const PublicationRules *rules, const ListedTable *listed,
+		  PlannedTable *table, Arena *arena, Error *error)
 {
-	TablePlan config = mapping_plan(mapping, listed->lineage);
+	TablePlan config = mapping_plan(rules->mapping, listed->lineage);
 
 	table->data = true;
 	if (table->refusal == NULL)
 		table->wanted.kind = PUBLICATION_CHANGES;
-	else if (config.insert_only)
+	else if (config.insert_only || (rules->copies_unkeyed && table->refusal == no_identity))
 	{
 		table->wanted.kind = PUBLICATION_INSERTS;
 		table->refusal = NULL;
@@ -123,6 +125,7 @@ plan_data(Conn *source, const Mapping *mapping, const ListedTable *listed, Plann
 		return true;
 	}
 	if (config.exclude_columns.count == 0 || source->version < COLUMN_LISTS_SINCE ||
+		(rules->follows_ddl && table->current.columns[0] == '\0') ||
 		(listed->identity == REPLICA_IDENTITY_FULL && table->wanted.kind == PUBLICATION_CHANGES))
 		return true;
 	/* Before that version, generated columns are not sent at all. */
@@ -145,9 +148,9 @@ own_table_kind(TableName table, bool two_way)
 }
 
 bool
-publication_plan(Conn *source, const char *name, const Mapping *mapping, bool two_way,
-				 PublicationPlan *plan, Error *error)
+publication_plan(Conn *source, const PublicationRules *rules, PublicationPlan *plan, Error *error)
 {
+	const char *name = rules->name;
 	PublicationName changes = publication_name(name, PUBLICATION_CHANGES);
 	scoped_text char *query =
 		psprintf(tables_query, source->version >= COLUMN_LISTS_SINCE ? "r.prattrs" : "NULL");
@@ -158,7 +161,7 @@ publication_plan(Conn *source, const char *name, const Mapping *mapping, bool tw
 	*plan = (PublicationPlan){0};
 	/* One snapshot, or a table that is renamed in between would seem to be unwanted. */
 	ok = conn_run_script(source, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", error) &&
-		 mapping_list_tables(source, mapping, &listing, error);
+		 mapping_list_tables(source, rules->mapping, &listing, error);
 	if (ok)
 		result = conn_select(source, error, query, changes.text,
 							 publication_name(name, PUBLICATION_INSERTS).text);
@@ -179,13 +182,13 @@ publication_plan(Conn *source, const char *name, const Mapping *mapping, bool tw
 			table->current.kind =
 				strcmp(publication, changes.text) == 0 ? PUBLICATION_CHANGES : PUBLICATION_INSERTS;
 		table->current.columns = arena_strdup(&plan->arena, PQgetvalue(result, row, FIELD_COLUMNS));
-		table->wanted = (Membership){own_table_kind(table->table, two_way), ""};
+		table->wanted = (Membership){own_table_kind(table->table, rules->two_way), ""};
 
 		listed = listing_find(&listing, table->table);
 		if (listed != NULL && listed->included)
 		{
 			table->refusal = find_refusal(source, listed, result, row);
-			ok = plan_data(source, mapping, listed, table, &plan->arena, error);
+			ok = plan_data(source, rules, listed, table, &plan->arena, error);
 		}
 	}
 	conn_rollback(source);

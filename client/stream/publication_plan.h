@@ -31,8 +31,8 @@ typedef struct PublicationPlan
 } PublicationPlan;
 
 /* Free the plan's arena even after a failure. */
-extern bool publication_plan(Conn *source, const char *name, const Mapping *mapping, bool two_way,
-							 PublicationPlan *plan, Error *error);
+extern bool publication_plan(Conn *source, const PublicationRules *rules, PublicationPlan *plan,
+							 Error *error);
 /* Whether it is published as wanted. */
 extern bool publication_settled(const PlannedTable *table);
 /* Whether the stream may lack changes that the mapping asks for. */

@@ -17,8 +17,7 @@ typedef struct Watch
 	ChangeReader reader;
 	ChangeReader *inner;
 	const Endpoint *endpoint;
-	char *name;
-	const Mapping *mapping;
+	PublicationRules rules;
 	Conn *source;
 	int64 next_look;	 /* 0 before the first */
 	int64 refused_since; /* 0 while no table is in its grace */
@@ -39,7 +38,7 @@ look(Watch *watch, Error *error)
 	if (watch->source == NULL)
 		return false;
 
-	ok = publication_plan(watch->source, watch->name, watch->mapping, false, &plan, error);
+	ok = publication_plan(watch->source, &watch->rules, &plan, error);
 	for (int i = 0; ok && i < plan.count; i++)
 	{
 		const PlannedTable *table = &plan.tables[i];
@@ -100,13 +99,11 @@ watch_free(ChangeReader *reader)
 
 	watch->inner->free(watch->inner);
 	conn_close(watch->source);
-	pg_free(watch->name);
 	pg_free(watch);
 }
 
 ChangeReader *
-publication_watch(ChangeReader *reader, const Endpoint *endpoint, const char *name,
-				  const Mapping *mapping)
+publication_watch(ChangeReader *reader, const Endpoint *endpoint, PublicationRules rules)
 {
 	Watch *watch;
 
@@ -119,7 +116,6 @@ publication_watch(ChangeReader *reader, const Endpoint *endpoint, const char *na
 								.wake = watch_wake},
 					 .inner = reader,
 					 .endpoint = endpoint,
-					 .name = pg_strdup(name),
-					 .mapping = mapping};
+					 .rules = rules};
 	return &watch->reader;
 }

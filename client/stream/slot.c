@@ -11,6 +11,10 @@
 /* The size of a record of running transactions that lists none, even across a page's header. */
 #define EMPTY_RUNNING_XACTS_BYTES (56 + 40)
 
+#define FAILOVER_SINCE 170000
+#define STANDBY_POLL_MS 10
+#define STANDBY_SNAPSHOT_MS 100
+
 #define DROP_TRIES 50
 #define DROP_PAUSE_MICROS 100000
 
@@ -49,6 +53,82 @@ slot_explain(Error *error)
 		error_hint(error, "On the source: ALTER SYSTEM SET wal_level = logical; and restart it.");
 }
 
+bool
+slot_choose_decoder(Conn *source, DecoderKind *decoder, Error *reason)
+{
+	const char *superuser = PQparameterStatus(source->pg, "is_superuser");
+
+	/* Only a slot loads it for an ordinary role. It does so before it waits for open transactions.
+	 */
+	bool loads = conn_run_script(
+		source,
+		superuser != NULL && strcmp(superuser, "on") == 0
+			? "LOAD 'walferry'"
+			: "SET LOCAL statement_timeout = '500ms'; SELECT pg_drop_replication_slot(slot_name)"
+			  " FROM pg_create_logical_replication_slot('walferry_check_' || pg_backend_pid(), 'walferry', true)",
+		reason);
+
+	*decoder = DECODER_WALFERRY;
+	if (loads)
+		return true;
+	if (reason->kind == ERROR_INTERRUPTED || reason->sqlstate[0] == '\0' ||
+		PQstatus(source->pg) != CONNECTION_OK)
+		return false;
+
+	/* Any other refusal comes before the plugin is looked for. Its extension then tells if it is
+	 * there. */
+	if (strstr(reason->message, "walferry") == NULL ||
+		strstr(reason->message, "walferry_check_") != NULL)
+	{
+		if (error_is(reason, "57014"))
+			return true;
+		if (!result_has_rows(
+				conn_select(source, reason,
+							"SELECT FROM pg_available_extensions WHERE name = 'walferry'"),
+				&loads))
+			return false;
+		error_set(reason, "the server does not have the files of walferry");
+	}
+	*decoder = loads ? DECODER_WALFERRY : DECODER_PGOUTPUT;
+	return true;
+}
+
+/* A standby makes a slot at the next list of running transactions, which an idle primary never
+ * logs. */
+static PGresult *
+run_creation(Conn *conn, const char *command, Error *error)
+{
+	Conn *primary = conn;
+	scoped_conn Conn *standby = NULL;
+	bool ready;
+
+	if (conn->endpoint->primary != NULL && conn_is_standby(conn))
+	{
+		standby = conn_open(conn->endpoint, CONN_SOURCE, error);
+		if (standby == NULL || (primary = conn_primary(standby, error)) == NULL)
+			return NULL;
+	}
+	if (primary == conn || primary == standby || conn->version < 160000)
+		return conn_script(conn, command, error);
+	if (!PQsendQuery(conn->pg, command))
+	{
+		conn_error(conn, NULL, error);
+		return NULL;
+	}
+	while (conn_flush(conn, error) && conn_poll(conn, STANDBY_SNAPSHOT_MS, &ready, error) &&
+		   PQisBusy(conn->pg))
+	{
+		/* The commit has it flushed. Without the right to it, the primary's own comes within
+		 * seconds if it is busy. */
+		if (!conn_run_script(
+				primary,
+				"SELECT pg_log_standby_snapshot(); SELECT pg_logical_emit_message(true, 'walferry', '')",
+				error))
+			break;
+	}
+	return conn_finish(conn, error);
+}
+
 static bool
 create_once(const Endpoint *endpoint, const char *name, DecoderKind decoder, Snapshot *snapshot,
 			Error *error)
@@ -68,8 +148,11 @@ create_once(const Endpoint *endpoint, const char *name, DecoderKind decoder, Sna
 		sql_append_name(&command, name);
 	else
 		appendStringInfo(&command, "walferry_snapshot_%d TEMPORARY", PQbackendPID(conn->pg));
-	appendStringInfo(&command, " LOGICAL %s EXPORT_SNAPSHOT", decoder_name(plugin));
-	result = conn_script(conn, command.data, error);
+	appendStringInfo(&command, " LOGICAL %s %s", decoder_name(plugin),
+					 name != NULL && conn->version >= FAILOVER_SINCE && !conn_is_standby(conn)
+						 ? "(SNAPSHOT 'export', FAILOVER)"
+						 : "EXPORT_SNAPSHOT");
+	result = run_creation(conn, command.data, error);
 	pfree(command.data);
 	if (result == NULL)
 	{
@@ -191,7 +274,8 @@ slot_inspect(Conn *source, const char *name, SlotInfo *info, Error *error)
 		" s.wal_status = 'lost' OR to_json(s)->>'invalidation_reason' IS NOT NULL,"
 		" s.wal_status = 'unreserved', s.active_pid, s.plugin, s.confirmed_flush_lsn, s.restart_lsn,"
 		" coalesce(s.safe_wal_size, -1), pg_is_in_recovery(), to_json(s)->>'invalidation_reason',"
-		" extract(epoch FROM current_setting('idle_replication_slot_timeout', true)::interval)::integer"
+		" extract(epoch FROM current_setting('idle_replication_slot_timeout', true)::interval)::integer,"
+		" (to_json(s)->>'failover')::boolean, (to_json(s)->>'synced')::boolean AND pg_is_in_recovery()"
 		" FROM pg_control_system() LEFT JOIN pg_replication_slots s ON s.slot_name = $1",
 		name);
 
@@ -212,6 +296,8 @@ slot_inspect(Conn *source, const char *name, SlotInfo *info, Error *error)
 	info->recovering = result_bool(result, 0, 11);
 	strlcpy(info->lost_reason, PQgetvalue(result, 0, 12), sizeof(info->lost_reason));
 	info->idle_timeout = (int) result_int(result, 0, 13);
+	info->failover = result_bool(result, 0, 14);
+	info->synced = result_bool(result, 0, 15);
 	return true;
 }
 
@@ -268,8 +354,13 @@ slot_judge(const SlotInfo *slot, const char *name, const char *system, Lsn posit
 		error_set(error, "the source is not the cluster that \"%s\" was started from", name);
 		error_detail(error, "Its system identifier is %s, and the stored one is %s.", slot->system,
 					 system);
+		return error_hint(
+			error,
+			"Check that --source is right. To start again, run \"walferry drop --name %s\", "
+			"then \"walferry run --name %s --existing-rows truncate\".",
+			name, name);
 	}
-	else if (slot->exists && !slot->ours)
+	if (slot->exists && !slot->ours)
 		error_set(error,
 				  "the replication slot \"%s\" is not a logical slot of the source's database",
 				  name);
@@ -290,11 +381,30 @@ slot_judge(const SlotInfo *slot, const char *name, const char *system, Lsn posit
 bool
 slot_advise_restart(const char *name, Error *error)
 {
+	error->kind = ERROR_SLOT_LOST;
 	return error_hint(
 		error,
-		"Check that --source is right. To start again, run \"walferry drop --name %s\", "
-		"then \"walferry run --name %s --existing-rows truncate\".",
-		name, name);
+		"Check that --source is right. \"walferry run --name %s --recover\" makes a new slot, and mends the rows that differ; \"walferry drop\" ends the replication.",
+		name);
+}
+
+bool
+slot_enable_failover(Conn *source, const char *name, Error *error)
+{
+	scoped_conn Conn *replication = NULL;
+	scoped_string(command);
+	SlotInfo slot;
+
+	if (source->version < FAILOVER_SINCE || conn_is_standby(source))
+		return true;
+	if (!slot_inspect(source, name, &slot, error))
+		return false;
+	if (!slot.exists || slot.failover || slot.active_pid != 0)
+		return true;
+	sql_append(&command, "ALTER_REPLICATION_SLOT %I (FAILOVER)", name);
+	replication = slot_connect(source->endpoint, DECODER_PGOUTPUT, error);
+	return (replication != NULL && conn_run_script(replication, command.data, error)) ||
+		   error_wrap(error, "could not make \"%s\" a failover slot", name);
 }
 
 bool
@@ -346,8 +456,8 @@ slot_drop(Conn *source, const char *name, Error *error)
  * page it points past the header, where no record ends. Only flushed WAL is sent, so a commit
  * follows if need be; that flushes at once only if it has written something, hence the message.
  */
-bool
-source_now(Conn *source, Lsn *now, Error *error)
+static bool
+read_now(Conn *source, Lsn *now, Error *error)
 {
 	scoped_result PGresult *result = conn_script(
 		source,
@@ -376,6 +486,27 @@ source_now(Conn *source, Lsn *now, Error *error)
 }
 
 bool
+source_now(Conn *source, Lsn *now, Error *error)
+{
+	Conn *primary = conn_primary(source, error);
+	Lsn wanted = LSN_NONE;
+
+	if (primary == NULL || (primary != source && !read_now(primary, &wanted, error)))
+		return false;
+	for (int polls = 1; read_now(source, now, error); polls++)
+	{
+		if (*now >= wanted || !conn_is_standby(source))
+			return true;
+		if (polls % (10000 / STANDBY_POLL_MS) == 0)
+			log_info("waiting for the standby to replay %s of its primary's WAL",
+					 text_size((int64) (wanted - *now)).text);
+		if (!interrupt_sleep(STANDBY_POLL_MS, error))
+			break;
+	}
+	return false;
+}
+
+bool
 slot_validate_stored(Conn *source, Conn *target, const char *name, const ReplicationState *state,
 					 Error *error)
 {
@@ -384,6 +515,11 @@ slot_validate_stored(Conn *source, Conn *target, const char *name, const Replica
 
 	if (!slot_inspect(source, name, &slot, error))
 		return false;
+	if (state->recovering && strcmp(slot.system, state->source_system) == 0)
+	{
+		error_set(error, "the recovery of \"%s\" has not ended", name);
+		return slot_advise_restart(name, error);
+	}
 	/* The position is stored before the slot moves, so only one that is read afterwards tells. */
 	if (position != LSN_NONE && slot.confirmed > position)
 	{

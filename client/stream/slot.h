@@ -28,6 +28,8 @@ extern void snapshot_close(Snapshot *snapshot);
 
 /* A connection with CONN_REPLICATION on which this decoder's plugin is allowed, if it can be. */
 extern Conn *slot_connect(const Endpoint *endpoint, DecoderKind decoder, Error *error);
+/* walferry, unless the server lacks or forbids that plugin. *reason then says which. */
+extern bool slot_choose_decoder(Conn *source, DecoderKind *decoder, Error *reason);
 /* Adds the remedy to a server's refusal of the plugin or of logical decoding. */
 extern void slot_explain(Error *error);
 
@@ -42,6 +44,8 @@ typedef struct SlotInfo
 	bool lost;			  /* invalidated */
 	char lost_reason[32]; /* as invalidation_reason, where the server has that */
 	bool at_risk;		  /* its WAL is about to be removed */
+	bool failover;		  /* it is synchronized to standbys */
+	bool synced;		  /* it is a standby's copy of such a one */
 	int active_pid;
 	char plugin[NAMEDATALEN];
 	Lsn confirmed;
@@ -56,6 +60,8 @@ extern bool slot_inspect(Conn *source, const char *name, SlotInfo *info, Error *
  */
 extern bool slot_judge(const SlotInfo *slot, const char *name, const char *system, Lsn position,
 					   Error *error);
+/* For a slot that an earlier release or server has made without. Nobody may be reading it. */
+extern bool slot_enable_failover(Conn *source, const char *name, Error *error);
 /* Adds the way to start again as the hint, and returns false. */
 extern bool slot_advise_restart(const char *name, Error *error);
 
@@ -72,7 +78,8 @@ extern bool slot_drop(Conn *source, const char *name, Error *error);
 /* Moves a slot that nobody reads on to here; to LSN_NONE, it only counts as a use of it. */
 extern bool slot_advance(Conn *source, const char *name, Lsn lsn, Error *error);
 
-/* A position after every commit so far, which the stream will reach. Not within a transaction. */
+/* A position after every commit so far, which the stream will reach. Not within a transaction. A
+ * standby whose primary is known is waited for until it has replayed that one's commits. */
 extern bool source_now(Conn *source, Lsn *now, Error *error);
 
 /*

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "verify/verify.h"
 #include "verify/image.h"
+#include "verify/places.h"
 
 /* Sums are taken modulo a prime, so that no number of duplicates cancels a difference. */
 #define MODULUS ((UINT64CONST(1) << 61) - 1)
@@ -13,13 +14,17 @@
 #define MIN_TASK_PAGES 1024
 #define MAX_TASK_PAGES 131072
 #define TASKS_PER_JOB 8
+/* With places: the rows of a task are one value, and all tables share the buckets. */
+#define MAX_PLACES_TASK_PAGES 2048
+#define PLACES_BUCKETS_PER_PAGE 32
+#define MAX_PLACES_BUCKETS (INT64CONST(1) << 22)
 #define TASKS_AT_ONCE 50
 #define REPORT_MICROS (10 * MICROS_PER_SECOND)
 
 typedef struct Task
 {
 	Pair *pair;
-	const Scan *scan;
+	Scan *scan;
 	int64 first_page;
 	int64 end_page; /* 0: to the end */
 	int64 pages;
@@ -43,6 +48,8 @@ struct Digest
 {
 	Plan *plan;
 	Queue queues[SIDES];
+	bool with_places;
+	Places places;
 	pthread_mutex_t mutex; /* over the pairs, the progress and the error */
 	int64 pages;
 	int64 pages_done;
@@ -71,13 +78,14 @@ scans_to_read(const Pair *pair, Side side)
 }
 
 static void
-add_tasks(Queue *queue, Pair *pair, const Scan *scan, int64 pages, int jobs)
+add_tasks(Queue *queue, Pair *pair, Scan *scan, int64 pages, int jobs)
 {
 	/* Before 14 a range of pages costs a whole scan. */
-	int64 step =
-		queue->view->conn->version >= 140000
-			? Max(MIN_TASK_PAGES, Min(MAX_TASK_PAGES, pages / ((int64) jobs * TASKS_PER_JOB)))
-			: pages + 1;
+	int64 step = queue->view->conn->version >= 140000
+					 ? Max(MIN_TASK_PAGES,
+						   Min(queue->digest->with_places ? MAX_PLACES_TASK_PAGES : MAX_TASK_PAGES,
+							   pages / ((int64) jobs * TASKS_PER_JOB)))
+					 : pages + 1;
 	int64 parts = Max(1, pages / step);
 
 	queue->digest->pages += parts * (pages / parts + 1);
@@ -133,18 +141,26 @@ task_query(const Queue *queue, const Task *task)
 	appendStringInfo(&sql, VIEW_RESET "LOCK %s%s IN ACCESS SHARE MODE NOWAIT;", table->only,
 					 table->quoted);
 	run_as_append(&sql, table->run_as);
-	appendStringInfo(
-		&sql,
-		"; SELECT hash OPERATOR(pg_catalog.&) %d, pg_catalog.count(*), pg_catalog.sum(hash) OPERATOR(pg_catalog.%%) " UINT64_FORMAT
-		" FROM (SELECT ",
-		task->pair->bucket_count - 1, MODULUS);
+	if (queue->digest->with_places)
+		appendStringInfoString(
+			&sql,
+			"; SELECT pg_catalog.string_agg(pg_catalog.int8send(hash) OPERATOR(pg_catalog.||) pg_catalog.tidsend(ctid), '') FROM (SELECT ");
+	else
+		appendStringInfo(
+			&sql,
+			"; SELECT hash OPERATOR(pg_catalog.&) %d, pg_catalog.count(*), pg_catalog.sum(hash) OPERATOR(pg_catalog.%%) " UINT64_FORMAT
+			" FROM (SELECT ",
+			task->pair->bucket_count - 1, MODULUS);
 	image_append_hash(&sql, queue->view, task->pair, task->scan, queue->digest->plan->seed);
+	appendStringInfoString(&sql, queue->digest->with_places ? ", ctid" : "");
 	image_append_from(&sql, task->scan);
 	if (task->first_page > 0)
 		appendStringInfo(&sql, " AND ctid >= '(" INT64_FORMAT ",0)'", task->first_page);
 	if (task->end_page > 0)
 		appendStringInfo(&sql, " AND ctid < '(" INT64_FORMAT ",0)'", task->end_page);
-	appendStringInfoString(&sql, " OFFSET 0) hashes (hash) GROUP BY 1");
+	appendStringInfoString(&sql, queue->digest->with_places
+									 ? " OFFSET 0) hashes (hash)"
+									 : " OFFSET 0) hashes (hash) GROUP BY 1");
 	return sql.data;
 }
 
@@ -158,6 +174,42 @@ add_sum(Pair *pair, Side side, const PGresult *sums, int row)
 
 	*bucket = (*bucket + (side == SIDE_SOURCE ? sum : MODULUS - sum)) % MODULUS;
 	pair->rows[side] += rows;
+}
+
+static void
+add_places(Digest *digest, Side side, const Task *task, const unsigned char *rows, size_t bytes)
+{
+	Pair *pair = task->pair;
+
+	for (const unsigned char *row = rows; row + PLACE_BYTES <= rows + bytes; row += PLACE_BYTES)
+	{
+		int64 hash = places_hash(row);
+		uint64 *bucket = &pair->buckets[hash & (pair->bucket_count - 1)];
+		uint64 sum = ((uint64) hash % MODULUS + 1) % MODULUS;
+
+		*bucket = (*bucket + (side == SIDE_SOURCE ? sum : MODULUS - sum)) % MODULUS;
+		pair->rows[side]++;
+	}
+	places_add(&digest->places, pair, task->scan, rows, bytes);
+}
+
+/* Each table's share of the buckets goes by its size. */
+static void
+refine_buckets(Digest *digest)
+{
+	int64 per_page =
+		Max(1, Min(PLACES_BUCKETS_PER_PAGE, SIDES * MAX_PLACES_BUCKETS / Max(digest->pages, 1)));
+	const Queue *queue = &digest->queues[SIDE_TARGET];
+	int64 pages = 0;
+
+	for (int i = 0; i < queue->count; i++)
+	{
+		Pair *pair = queue->tasks[i].pair;
+
+		pages = (i > 0 && queue->tasks[i - 1].pair == pair ? pages : 0) + queue->tasks[i].pages;
+		while (pair->bucket_count < Min(MAX_PLACES_BUCKETS, pages * per_page))
+			pair->bucket_count *= 2;
+	}
 }
 
 static void
@@ -191,6 +243,9 @@ run_task(Queue *queue, Conn *conn, Task *task)
 	Error error;
 	scoped_result PGresult *sums = run_as_script(conn, task->scan->table->run_as, sql, &error);
 
+	unsigned char *rows = NULL;
+	size_t bytes = 0;
+
 	/* A data exception means a value that does not fit the target's type. */
 	task->done = sums != NULL || error_is(&error, "22");
 	if (!task->done)
@@ -200,9 +255,19 @@ run_task(Queue *queue, Conn *conn, Task *task)
 			fail(digest, &error);
 		return;
 	}
+	if (digest->with_places && sums != NULL &&
+		(rows = PQunescapeBytea((const unsigned char *) PQgetvalue(sums, 0, 0), &bytes)) == NULL)
+	{
+		error_set(&error, "out of memory");
+		fail(digest, &error);
+		return;
+	}
 	pthread_mutex_lock(&digest->mutex);
 	count_progress(digest, task);
-	for (int row = 0; row < PQntuples(sums); row++)
+	if (rows != NULL)
+		add_places(digest, queue->side, task, rows, bytes);
+	PQfreemem(rows);
+	for (int row = 0; !digest->with_places && row < PQntuples(sums); row++)
 		add_sum(task->pair, queue->side, sums, row);
 	if (sums == NULL)
 	{
@@ -328,6 +393,20 @@ conclude(Pair *pair)
 		pair->suspect |= pair->buckets[i] != 0;
 }
 
+/* A task must be small: its pages are a range only from version 14 on, and that in each partition.
+ */
+static bool
+can_list_places(const Plan *plan, const View *views)
+{
+	foreach_item (pair, plan->pairs, plan->count)
+	{
+		if (pair->by_keys ||
+			(pair->scan_count[SIDE_TARGET] > 0 && pair->scans[SIDE_TARGET]->table->partitioned))
+			return false;
+	}
+	return views[SIDE_SOURCE].conn->version >= 140000 && views[SIDE_TARGET].conn->version >= 140000;
+}
+
 bool
 digest_compare(Plan *plan, View *views, int jobs, Error *error)
 {
@@ -337,6 +416,7 @@ digest_compare(Plan *plan, View *views, int jobs, Error *error)
 					 .error = error};
 	bool ok = true;
 
+	digest.with_places = plan->expects_differences && can_list_places(plan, views);
 	for (Side side = 0; ok && side < SIDES; side++)
 	{
 		Queue *queue = &digest.queues[side];
@@ -346,6 +426,8 @@ digest_compare(Plan *plan, View *views, int jobs, Error *error)
 		queue->view = &views[side];
 		ok = fill_queue(queue, plan, jobs, error);
 	}
+	if (ok && digest.with_places)
+		refine_buckets(&digest);
 	if (ok)
 	{
 		foreach_item (pair, plan->pairs, plan->count)
@@ -355,6 +437,11 @@ digest_compare(Plan *plan, View *views, int jobs, Error *error)
 	}
 	for (int i = 0; ok && i < plan->count; i++)
 		conclude(&plan->pairs[i]);
+	if (digest.with_places)
+	{
+		digest.places.abandoned |= !ok;
+		places_finish(&digest.places, plan);
+	}
 	for (Side side = 0; side < SIDES; side++)
 		pg_free(digest.queues[side].tasks);
 	return ok;

@@ -82,7 +82,10 @@ append_select(StringInfo sql, const Merge *merge, Side side, const Scan *scan, i
 		image_append_text(sql, scan->columns[i]->quoted);
 	}
 	image_append_from(sql, scan);
-	if (pair->bucket_count == 1)
+	if (scan->places != NULL)
+		appendStringInfo(sql, " AND ctid OPERATOR(pg_catalog.=) ANY ('%s'::pg_catalog.tid[])",
+						 scan->places);
+	if (pair->bucket_count == 1 || scan->places != NULL)
 		return;
 	appendStringInfoString(sql, " AND pg_catalog.get_byte('");
 	for (int i = 0; i < pair->bucket_count; i++)

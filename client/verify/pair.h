@@ -20,7 +20,9 @@ typedef enum Side
 typedef struct Scan
 {
 	const Table *table;
-	const char *condition;		 /* which of its rows count; NULL for all */
+	const char *condition; /* which of its rows count; NULL for all */
+	const char
+		*places; /* from digest_compare: NULL, or an array with the ctid of each suspect row */
 	const TableColumn **columns; /* in the pair's order */
 } Scan;
 
@@ -41,6 +43,7 @@ typedef struct Pair
 	int column_count;
 	bool *key;	  /* per column; NULL without a key */
 	bool by_keys; /* its conditions pick a few rows, and hold only on the views' own connections */
+	bool unfollowed; /* the stream does not keep it in step: it is unlogged, or has no key */
 	bool unlogged;
 	bool partial; /* a column is left out, since only some of the source tables have it */
 	/* A difference other than in rows, or why they could not be compared. To be freed. */

@@ -11,6 +11,7 @@ typedef struct Placement
 	TableName name;
 	const ListedTable *to; /* NULL if the target lacks it */
 	bool wanted;
+	bool unkeyed;
 } Placement;
 
 typedef struct Planner
@@ -90,6 +91,8 @@ find_placements(Planner *planner, const TrackedTables *tracked)
 			continue;
 		planner->placement_count++;
 		placement->from = from;
+		placement->unkeyed =
+			tracked_find(tracked, from->oid) != NULL && tracked_find(tracked, from->oid)->unkeyed;
 		placement->name = find_target(planner, from, tracked_find(tracked, from->oid));
 		placement->to = listing_find(targets, placement->name);
 		placement->wanted = planner->filter(planner->context, from->lineage);
@@ -247,6 +250,7 @@ pair_placements(Planner *planner, const Placement *placements, int count, const 
 		scan->table = &sources[i];
 		scan->condition = filter_condition(arena, placements[i].from->extension_filter);
 		pair->unlogged |= placements[i].from->unlogged;
+		pair->unfollowed |= placements[i].from->unlogged || placements[i].unkeyed;
 		if (target->exists)
 			match_columns(arena, pair, scan, &config);
 	}

@@ -12,7 +12,9 @@ typedef struct Plan
 	Arena arena;
 	int count;
 	Pair *pairs;
-	int64 seed; /* of the row hash */
+	bool expects_differences; /* so the first pass notes where each row is, and spares the second a
+								 scan */
+	int64 seed;				  /* of the row hash */
 } Plan;
 
 /* Whether a source table is asked for. */

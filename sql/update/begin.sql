@@ -17,21 +17,3 @@ JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'walferry';
 
 CREATE UNLOGGED TABLE walferry.update_relations AS
 SELECT relname, relowner, relacl FROM pg_class WHERE relnamespace = 'walferry'::regnamespace AND relacl IS NOT NULL;
-
-CREATE UNLOGGED TABLE walferry.update_triggers AS
-SELECT evtname, evtenabled FROM pg_event_trigger
-WHERE evtfoid IN (SELECT oid FROM walferry.update_functions) AND evtenabled <> 'D';
-
--- The DDL recorder must not run while it is half replaced, so its triggers are set to the role that
--- this session does not have. No other session sees that. With DISABLE, the server would report the
--- script's commands to them at the end, and PostgreSQL 13 fails on those whose objects are gone.
-DO $$
-DECLARE
-    trigger name;
-BEGIN
-    FOR trigger IN SELECT evtname FROM walferry.update_triggers LOOP
-        EXECUTE format('ALTER EVENT TRIGGER %I ENABLE %s', trigger,
-                       CASE WHEN current_setting('session_replication_role') <> 'replica' THEN 'REPLICA' END);
-    END LOOP;
-END
-$$;

@@ -1,4 +1,24 @@
 
+CREATE FUNCTION walferry.update_as_user(statement text) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'walferry_execute_as_user';
+
+-- The DDL recorder of release 0.1.0 was part of the extension. The one that takes over is not.
+DO $$
+BEGIN
+    IF to_regclass('walferry.recording_names') IS NULL THEN
+        RETURN;
+    END IF;
+    IF EXISTS (SELECT FROM pg_event_trigger WHERE evtfoid = to_regproc('walferry.ddl_on_event')) THEN
+        PERFORM walferry.update_as_user('DO $start$ BEGIN
+            PERFORM walferry.start_ddl_recording(coalesce((SELECT min(name) FROM walferry.recording_names), '''')); END $start$');
+    ELSIF to_regclass('walferry.recorder_names') IS NULL THEN
+        DROP TABLE walferry.ddl_records;
+    END IF;
+    DROP FUNCTION walferry.ddl_recall;
+    DROP TABLE walferry.known_objects, walferry.recording_names;
+END
+$$;
+
 -- A function that the script has not replaced is no longer part of the extension. Its xmin would not
 -- tell, since this transaction may have altered it before.
 DO $$
@@ -11,9 +31,6 @@ BEGIN
     END IF;
 END
 $$;
-
-CREATE FUNCTION walferry.update_grant(statement text) RETURNS void
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'walferry_execute_as_user';
 
 -- Only new functions are closed to PUBLIC. A REVOKE on an old one would record its whole ACL as the
 -- extension's own, and pg_dump would then leave the user's grants out.
@@ -49,29 +66,15 @@ BEGIN
         WHERE a.grantee <> old.relowner
           AND (a.grantee, a.privilege_type) NOT IN (SELECT grantee, privilege_type FROM aclexplode(c.relacl))
     LOOP
-        PERFORM walferry.update_grant(format('GRANT %s ON %s TO %s %s', lost.privilege, lost.object,
+        PERFORM walferry.update_as_user(format('GRANT %s ON %s TO %s %s', lost.privilege, lost.object,
                                              CASE lost.grantee WHEN 0 THEN 'PUBLIC' ELSE lost.grantee::regrole::text END,
                                              CASE WHEN lost.is_grantable THEN 'WITH GRANT OPTION' END));
     END LOOP;
 END
 $$;
 
-DROP FUNCTION walferry.update_grant;
+DROP FUNCTION walferry.update_as_user;
 DROP TABLE walferry.update_functions, walferry.update_relations;
-
-DO $$
-DECLARE
-    switch_on text := (
-        SELECT string_agg(format('ALTER EVENT TRIGGER %I ENABLE %s', evtname,
-                                 CASE evtenabled WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' END), '; ')
-        FROM walferry.update_triggers);
-BEGIN
-    DROP TABLE walferry.update_triggers;
-    IF switch_on IS NOT NULL THEN
-        EXECUTE switch_on;
-    END IF;
-END
-$$;
 
 -- For the change tables that release 0.1.0 created.
 SELECT walferry.keep_analyze_off_user_types(storage) FROM walferry.change_table;

@@ -145,7 +145,7 @@ match(Comparison *self, Conn *target, Holding *wanted, Error *error)
 		desc_set(aligned, "definition", desc_text(have, "definition"));
 	else if (!desc_flag(want, "renames") && !equivalent_align(target, aligned, have, error))
 		return false;
-	wanted->retyped = desc_kind(want) == DESC_TABLE && has_other_types(have, want);
+	wanted->retyped = desc_is_table(want) && has_other_types(have, want);
 	wanted->absent |= must_remake(wanted, desc_same(aligned, have, "definition"));
 	if (!wanted->absent)
 		json_object_update(want, aligned);
@@ -206,7 +206,7 @@ is_surplus(Comparison *self, const Holding *had)
 	if (had->twin != NULL || desc_kind(have) <= DESC_EXTENSION ||
 		inventory_leaves_out(&self->source, desc_key(self->arena, have)))
 		return false;
-	if (desc_kind(have) == DESC_OTHER && !desc_flag(have, "schema"))
+	if (!desc_flag(have, "schema"))
 		return true;
 	if (desc_is_part(have))
 	{

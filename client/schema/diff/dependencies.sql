@@ -12,4 +12,4 @@ LEFT JOIN pg_type t ON (t.tableoid, t.oid) = (d.refclassid, d.refobjid)
 LEFT JOIN pg_type e ON e.oid = coalesce(nullif(t.typelem, 0), t.oid)
 LEFT JOIN pg_class o ON o.oid = e.typrelid AND o.relkind <> 'c'
 WHERE d.objid >= 16384 AND d.refobjid >= 16384
-AND (d.deptype = 'n' OR d.deptype = 'a' AND (c.relkind IN ('r', 'p') OR d.classid = 'pg_opclass'::regclass))
+AND (d.deptype = 'n' OR d.deptype = 'a' AND (c.relkind IN ('r', 'p', 'f') OR d.classid = 'pg_opclass'::regclass))

@@ -37,6 +37,8 @@ delta_member(Delta delta, const Description *wanted)
 	if (member.base == NULL && member.have != NULL && !desc_flag(member.have, "inherited") &&
 		delta_lost_member(delta, member.have))
 		member.have = NULL;
+	if (desc_flag(member.base, "unknown"))
+		member.base = NULL;
 	return member;
 }
 
@@ -49,11 +51,11 @@ diff_clause(Script *script, const char *prefix, const Description *desc, const c
 
 /* The value in a list of "name=value", or NULL. */
 static const char *
-option_value(const Description *desc, const char *option)
+value_in(const json_t *options, const char *option)
 {
 	size_t length = strcspn(option, "=");
 
-	foreach_json (entry, json_object_get(desc, "options"))
+	foreach_json (entry, options)
 	{
 		const char *text = json_string_value(entry);
 
@@ -61,6 +63,12 @@ option_value(const Description *desc, const char *option)
 			return text + length + 1;
 	}
 	return NULL;
+}
+
+static const char *
+option_value(const Description *desc, const char *option)
+{
+	return value_in(json_object_get(desc, "options"), option);
 }
 
 static const char *
@@ -128,6 +136,62 @@ diff_options(Script *script, Delta delta, const char *command)
 		script_add(script, STATEMENT_OPTIONAL, "%s SET (%s)", command, set);
 }
 
+static const char *
+foreign_value(const Description *desc, const char *option)
+{
+	return option != NULL ? value_in(json_object_get(desc, "foreign_options"), option) : NULL;
+}
+
+static const char *
+changed_foreign_options(Script *script, Delta delta)
+{
+	const char *list = NULL;
+
+	foreach_json (entry, json_object_get(delta.want, "foreign_options"))
+	{
+		const char *option = json_string_value(entry);
+		const char *value = foreign_value(delta.want, option);
+		const char *had = foreign_value(delta.have, option);
+		const char *was = foreign_value(delta.base, option);
+
+		if (value != NULL && (had == NULL || strcmp(had, value) != 0) &&
+			(was == NULL || strcmp(was, value) != 0))
+			list = script_join(
+				script, list,
+				script_format(script, "%s%I %L", had != NULL ? "SET " : "",
+							  arena_strndup(script->arena, option, strcspn(option, "=")), value));
+	}
+	foreach_json (entry, json_object_get(delta.have, "foreign_options"))
+	{
+		const char *option = json_string_value(entry);
+
+		if (foreign_value(delta.want, option) == NULL &&
+			(delta.base == NULL || foreign_value(delta.base, option) != NULL))
+			list = script_join(
+				script, list,
+				script_format(script, "DROP %I",
+							  arena_strndup(script->arena, option, strcspn(option, "="))));
+	}
+	return list;
+}
+
+const char *
+diff_foreign_option_clause(Script *script, const Description *desc)
+{
+	const char *list = changed_foreign_options(script, (Delta){.want = desc});
+
+	return list != NULL ? script_format(script, " OPTIONS (%s)", list) : "";
+}
+
+void
+diff_foreign_options(Script *script, Delta delta, const char *command)
+{
+	const char *list = changed_foreign_options(script, delta);
+
+	if (list != NULL)
+		script_require(script, "%s OPTIONS (%s)", command, list);
+}
+
 void
 diff_tablespace(Script *script, Delta delta)
 {
@@ -138,48 +202,6 @@ diff_tablespace(Script *script, Delta delta)
 					"not replicated: the tablespace of %s: ALTER %s SET TABLESPACE %I",
 					desc_label(script->arena, delta.want), diff_reference(script, delta.want),
 					tablespace != NULL ? tablespace : "pg_default");
-}
-
-/* One statement of the script for each in this field. */
-static void
-add_statements(Script *script, StatementKind kind, const Description *other, const char *field)
-{
-	for (const char *text = desc_text(other, field), *end;
-		 text != NULL && lexer_token(text).kind != TOKEN_END; text = end)
-	{
-		const char *start = lexer_token(text).start;
-		DdlStatement *statement;
-
-		end = lexer_statement_end(text);
-		statement = script_append(
-			script, kind, arena_strndup(script->arena, start, end - start - (end[-1] == ';')));
-		statement->role = arena_strdup(script->arena, desc_text(other, "role"));
-		if (desc_flag(other, "secret") && strcmp(field, "definition") == 0)
-			statement->shown = script_format(script, "%s, whose SQL may hold a secret",
-											 desc_label(script->arena, other));
-	}
-}
-
-static void
-diff_other(Script *script, Delta delta)
-{
-	if (!delta_changed(delta, "definition"))
-		return;
-	/* In place where that can be done, since other objects may depend on it. */
-	if (delta.have != NULL && desc_flag(delta.want, "frame") && !delta_changed(delta, "frame"))
-	{
-		if (desc_flag(delta.want, "alter"))
-			add_statements(script, STATEMENT_REQUIRED, delta.want, "alter");
-		else
-			script_require(script, "ALTER %s OPTIONS (%s)", diff_reference(script, delta.want),
-						   script_join(script, desc_text(delta.have, "drop_options"),
-									   desc_text(delta.want, "add_options")));
-		return;
-	}
-	if (delta.have != NULL && !desc_flag(delta.want, "in_place"))
-		add_statements(script, STATEMENT_REQUIRED, delta.have, "drop");
-	add_statements(script, desc_flag(delta.want, "minor") ? STATEMENT_OPTIONAL : STATEMENT_REQUIRED,
-				   delta.want, "definition");
 }
 
 const char *
@@ -201,7 +223,9 @@ diff_drop(Script *script, StatementKind kind, const Description *have)
 		desc_flag(have, "constraint"))
 		return;
 	if (desc_kind(have) == DESC_OTHER)
-		add_statements(script, kind, have, "drop");
+		diff_drop_other(script, kind, have);
+	else if (desc_kind(have) == DESC_DEFAULT_PRIVILEGES)
+		diff_default_privileges(script, (Delta){.have = have});
 	else if (desc_kind(have) == DESC_CONSTRAINT)
 		script_add(script, kind, "ALTER TABLE %R DROP CONSTRAINT %I", have,
 				   desc_text(have, "name"));
@@ -316,6 +340,11 @@ diff_object(Script *script, Delta delta)
 
 	if (delta.have == NULL && is_made_implicitly(delta.want))
 		return;
+	if (kind == DESC_DEFAULT_PRIVILEGES)
+	{
+		diff_default_privileges(script, delta);
+		return;
+	}
 	if (delta.have == NULL)
 		delta.base = NULL;
 	else if (kind != DESC_OTHER && (kind == DESC_INDEX || !desc_flag(delta.have, "inherited")))
@@ -330,7 +359,8 @@ diff_object(Script *script, Delta delta)
 		diff_extension(script, delta);
 	else if (kind >= DESC_ENUM && kind <= DESC_COMPOSITE)
 		diff_type(script, delta);
-	else if (kind == DESC_FUNCTION && delta_changed(delta, "definition"))
+	else if (kind == DESC_FUNCTION && desc_flag(delta.want, "definition") &&
+			 delta_changed(delta, "definition"))
 	{
 		script_require(script, "%s", desc_text(delta.want, "definition"));
 		script->has_function = true;

@@ -63,9 +63,17 @@ extern const char *diff_clause(Script *script, const char *prefix, const Descrip
 extern const char *diff_option_list(Script *script, const Description *desc);
 /* "command" is what comes before SET or RESET. */
 extern void diff_options(Script *script, Delta delta, const char *command);
+/* " OPTIONS (a '1', b '2')" from the field "foreign_options", or nothing. */
+extern const char *diff_foreign_option_clause(Script *script, const Description *desc);
+/* "command" is what comes before OPTIONS. */
+extern void diff_foreign_options(Script *script, Delta delta, const char *command);
 extern void diff_tablespace(Script *script, Delta delta);
 
 extern void diff_type(Script *script, Delta delta);
+extern void diff_other(Script *script, Delta delta);
+extern void diff_drop_other(Script *script, StatementKind kind, const Description *have);
+/* "want" is NULL if they are the initial ones again. */
+extern void diff_default_privileges(Script *script, Delta delta);
 extern void diff_relation(Script *script, Delta delta);
 extern void diff_part(Script *script, Delta delta);
 /* As COMMENT and DROP name it. */

@@ -39,6 +39,17 @@ acl_kind(const Description *object)
 {
 	DescKind kind = desc_kind(object);
 
+	if (kind == DESC_DEFAULT_PRIVILEGES)
+		return (AclKind){desc_text(object, "name"), "", "", ""};
+	if (desc_is(object, "keyword", "AGGREGATE"))
+		return (AclKind){"FUNCTION", "f", "X", "X"};
+	if (desc_is(object, "keyword", "SERVER"))
+		return (AclKind){"FOREIGN SERVER", "", "U", ""};
+	if (desc_is(object, "keyword", "FOREIGN DATA WRAPPER"))
+		return (AclKind){desc_keyword(object), "", "U", ""};
+	if (desc_is(object, "keyword", "LANGUAGE") || desc_is(object, "keyword", "TYPE"))
+		return (AclKind){desc_keyword(object), desc_is(object, "keyword", "TYPE") ? "T" : "", "U",
+						 "U"};
 	if (kind == DESC_SCHEMA)
 		return (AclKind){"SCHEMA", "n", "UC", ""};
 	if (kind >= DESC_ENUM && kind <= DESC_COMPOSITE)
@@ -50,6 +61,35 @@ acl_kind(const Description *object)
 	if (kind >= DESC_TABLE && kind <= DESC_MATVIEW)
 		return (AclKind){"TABLE", "r", "arwdDxt", ""};
 	return (AclKind){NULL, "", "", ""};
+}
+
+/* What follows ON in a GRANT. */
+static const char *
+granted_object(Script *script, const Description *object)
+{
+	const char *keyword = acl_kind(object).keyword;
+
+	if (desc_kind(object) == DESC_DEFAULT_PRIVILEGES)
+		return keyword;
+	if (desc_is(object, "keyword", "AGGREGATE"))
+		return script_format(script, "%s %I.%I(%s)", keyword, desc_text(object, "schema"),
+							 desc_text(object, "bare"), desc_text(object, "arguments"));
+	if (desc_kind(object) == DESC_OTHER)
+		return script_format(script, "%s %s", keyword, desc_text(object, "name"));
+	return script_format(script, "%s %N", keyword, object);
+}
+
+/* What comes before GRANT or REVOKE. */
+static const char *
+grant_prefix(Script *script, const Description *object)
+{
+	if (desc_kind(object) != DESC_DEFAULT_PRIVILEGES)
+		return "";
+	return script_format(script,
+						 desc_flag(object, "schema")
+							 ? "ALTER DEFAULT PRIVILEGES FOR ROLE %I IN SCHEMA %I "
+							 : "ALTER DEFAULT PRIVILEGES FOR ROLE %I ",
+						 desc_text(object, "role"), desc_text(object, "schema"));
 }
 
 static void
@@ -116,10 +156,12 @@ static void
 diff_grantee(Script *script, Delta delta, const Description *object, const char *column,
 			 const char *grantee, bool cleared)
 {
-	static const char *const formats[] = {"REVOKE %s ON %s %N FROM %s", "GRANT %s ON %s %N TO %s",
-										  "GRANT %s ON %s %N TO %s WITH GRANT OPTION",
-										  "REVOKE GRANT OPTION FOR %s ON %s %N FROM %s"};
+	static const char *const formats[] = {"%sREVOKE %s ON %s FROM %s", "%sGRANT %s ON %s TO %s",
+										  "%sGRANT %s ON %s TO %s WITH GRANT OPTION",
+										  "%sREVOKE GRANT OPTION FOR %s ON %s FROM %s"};
 	const char *lists[lengthof(formats)] = {0};
+	/* A privilege is left alone where this differs from what is wanted. */
+	const Description *unless = json_object_get(delta.want, "unless");
 	AclKind kind = acl_kind(object);
 	bool owns = column == NULL && desc_is(object, "owner", grantee);
 	const char *defaults = owns ? kind.of_owner : grantee[0] == '\0' ? kind.of_public : "";
@@ -133,6 +175,8 @@ diff_grantee(Script *script, Delta delta, const Description *object, const char 
 		size_t form =
 			want == GRANT_PLAIN && have == GRANT_WITH_OPTION ? REVOKE_OPTION : (size_t) want;
 
+		if (unless != NULL && want != grant_of(script->arena, unless, defaults, grantee, letter))
+			continue;
 		if (want != have &&
 			(cleared || want != grant_of(script->arena, delta.base, defaults, grantee, letter)) &&
 			(letter != 'm' ||
@@ -148,7 +192,8 @@ diff_grantee(Script *script, Delta delta, const Description *object, const char 
 
 		if (lists[form] == NULL)
 			continue;
-		sql = script_format(script, formats[form], lists[form], kind.keyword, object,
+		sql = script_format(script, formats[form], grant_prefix(script, object), lists[form],
+							granted_object(script, object),
 							grantee[0] != '\0' ? script_format(script, "%I", grantee) : "PUBLIC");
 		statement = (form == GRANT_NONE || form == REVOKE_OPTION) && !owns
 						? script_append_grave(script, sql)
@@ -206,6 +251,33 @@ diff_privileges(Script *script, Delta delta, const Description *object, const ch
 	}
 }
 
+void
+diff_default_privileges(Script *script, Delta delta)
+{
+	const Description *object = delta.want != NULL ? delta.want : delta.have;
+	json_auto_t *initial = json_pack("{sO*}", "acl", json_object_get(object, "initial"));
+	json_auto_t *reset = NULL;
+	const Description *have = delta.have != NULL ? delta.have : initial;
+	const Description *want = delta.want != NULL ? delta.want : initial;
+	const DdlStatement *last;
+
+	diff_privileges(script, (Delta){have, delta.base != NULL ? delta.base : initial, want}, object,
+					NULL, false);
+	if (script->streamed)
+		return;
+
+	/* What the target has changed and the source has not may be the target's own. */
+	last = script->last;
+	reset = json_pack("{sO* sO}", "acl", json_object_get(object, "initial"), "unless", want);
+	diff_privileges(script, (Delta){have, have, reset}, object, NULL, false);
+	for (DdlStatement *made = last != NULL ? last->next : script->first; made != NULL;
+		 made = made->next)
+	{
+		made->kind = STATEMENT_SURPLUS;
+		made->loss = LOSS_NONE;
+	}
+}
+
 /*
  * Undoes what the target's default privileges may have done to an object that was just made, and
  * says whether there are any. The sequence of an identity column has its table's owner already.
@@ -226,10 +298,10 @@ clear_default_privileges(Script *script, const Description *object)
 		if (!desc_is(object, "owner", name) && strcmp(name, script->target.role) != 0)
 			list = script_join(script, list, script_format(script, "%I", name));
 	}
-	script_protect(script, "REVOKE ALL ON %s %N FROM %s", kind.keyword, object, list);
+	script_protect(script, "REVOKE ALL ON %s FROM %s", granted_object(script, object), list);
 	if (!desc_flag(object, "identity"))
-		script_add(script, STATEMENT_OPTIONAL, "GRANT ALL ON %s %N TO CURRENT_USER", kind.keyword,
-				   object);
+		script_add(script, STATEMENT_OPTIONAL, "GRANT ALL ON %s TO CURRENT_USER",
+				   granted_object(script, object));
 	return true;
 }
 

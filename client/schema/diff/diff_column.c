@@ -64,8 +64,9 @@ define_column(Script *script, const Description *column, const char *default_cla
 							  desc_is(column, "generated", "s") ? "STORED" : "VIRTUAL");
 	else if (desc_flag(column, "identity"))
 		value = script_format(script, " %s", identity_clause(script, column));
-	return script_format(script, "%I %s%s%s", desc_text(column, "name"),
-						 column_type(script, column), value, not_null);
+	return script_format(script, "%I %s%s%s%s%s", desc_text(column, "name"),
+						 desc_text(column, "type"), diff_foreign_option_clause(script, column),
+						 diff_clause(script, "COLLATE", column, "collation"), value, not_null);
 }
 
 const char *
@@ -89,8 +90,7 @@ alter_column(Script *script, const Description *relation, const char *only,
 			 const Description *column)
 {
 	return script_format(script, "ALTER %s %s%N ALTER COLUMN %I", desc_keyword(relation),
-						 desc_kind(relation) == DESC_TABLE ? only : "", relation,
-						 desc_text(column, "name"));
+						 desc_is_table(relation) ? only : "", relation, desc_text(column, "name"));
 }
 
 static void
@@ -188,7 +188,8 @@ retype_columns(Script *script, Delta delta)
 		Delta column = delta_member(delta, wanted);
 		const char *name = desc_text(wanted, "name");
 		const char *command;
-		bool casts = !desc_same(column.have, wanted, "cast") && !desc_flag(wanted, "generated");
+		bool casts = !desc_same(column.have, wanted, "cast") && !desc_flag(wanted, "generated") &&
+					 desc_kind(delta.want) == DESC_TABLE;
 
 		if (!is_retyped(column))
 			continue;
@@ -297,8 +298,9 @@ diff_not_null(Script *script, const Description *table, Delta column)
 static bool
 has_new_expression(const Script *script, Delta column, bool renamed)
 {
-	if (renamed || (script->target.version < 170000 &&
-					(is_retyped(column) || desc_flag(column.want, "recomputed"))))
+	if (renamed || !desc_flag(column.want, "default") ||
+		(script->target.version < 170000 &&
+		 (is_retyped(column) || desc_flag(column.want, "recomputed"))))
 		return false;
 	if (delta_changed(column, "default"))
 		return script->streamed || !desc_flag(column.want, "inherited");
@@ -374,7 +376,7 @@ diff_settings(Script *script, const Description *relation, Delta column)
 static bool
 reshape(Script *script, Delta delta)
 {
-	bool table = desc_kind(delta.want) == DESC_TABLE;
+	bool table = desc_is_table(delta.want);
 	bool renamed = false;
 
 	desc_foreach_member (delta.have, member)
@@ -420,6 +422,7 @@ inherited_column(const Script *script, const Description *column, bool created)
 
 	for (size_t i = 0; i < lengthof(own); i++)
 		json_object_del(made, own[i]);
+	json_object_del(made, "foreign_options");
 	json_object_update(made, json_object_get(column, "parent"));
 	if (created && (not_null_name(script, column) != NULL ||
 					(script->streamed && desc_flag(made, "not_null_if_new"))))
@@ -441,7 +444,7 @@ diff_late_not_null(Script *script, const Description *table)
 void
 diff_columns(Script *script, Delta delta, bool created)
 {
-	bool table = desc_kind(delta.want) == DESC_TABLE;
+	bool table = desc_is_table(delta.want);
 	bool reshaped = !created && reshape(script, delta);
 
 	desc_foreach_member (delta.want, wanted)
@@ -464,7 +467,10 @@ diff_columns(Script *script, Delta delta, bool created)
 			values.have = made = json_object();
 
 		if (values.have != NULL)
+		{
 			diff_values(script, delta.want, values, reshaped);
+			diff_foreign_options(script, values, alter_column(script, delta.want, "", wanted));
+		}
 		else if (desc_flag(wanted, "not_null_not_valid") && (script->streamed || !created))
 			add_not_null(script, delta.want, wanted);
 		diff_settings(script, delta.want, column);

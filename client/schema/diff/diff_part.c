@@ -113,7 +113,8 @@ needs_rebuild(Delta delta)
 	bool same_object = delta.base != NULL && desc_same(delta.base, delta.want, "id");
 
 	if (desc_flag(delta.have, "inherited") || desc_flag(delta.want, "inherited") ||
-		desc_flag(delta.have, "constraint") || desc_flag(delta.want, "constraint"))
+		desc_flag(delta.have, "constraint") || desc_flag(delta.want, "constraint") ||
+		desc_flag(delta.want, "incomplete"))
 		return false;
 	if (kind == DESC_CONSTRAINT || kind == DESC_INDEX || kind == DESC_STATISTICS)
 		return !same_object &&
@@ -154,6 +155,9 @@ diff_part(Script *script, Delta delta)
 		create_part(script, want);
 	else if (kind == DESC_CONSTRAINT && !desc_flag(delta.have, "inherited"))
 		alter_constraint(script, delta);
+	else if (kind == DESC_POLICY && desc_flag(want, "incomplete") && desc_flag(want, "definition"))
+		script_require(script, "ALTER %s %s", diff_reference(script, want),
+					   desc_text(want, "definition"));
 
 	if (kind == DESC_INDEX)
 		diff_index(script, delta);

@@ -36,6 +36,10 @@ storage_clauses(Script *script, const Description *want)
 {
 	const char *options = diff_option_list(script, want);
 
+	if (desc_flag(want, "server"))
+		return script_format(script, " SERVER %I%s", desc_text(want, "server"),
+							 diff_foreign_option_clause(script, want));
+
 	return script_format(script, options != NULL ? "%s WITH (%s)" : "%s",
 						 desc_flag(want, "method")
 							 ? script_format(script, " USING %I", desc_text(want, "method"))
@@ -71,10 +75,11 @@ create_table(Script *script, const Description *want)
 	list = NULL;
 	foreach_json (item, json_object_get(want, "inherits"))
 		list = script_join(script, list, table_reference(script, item));
-	script_require(
-		script, "CREATE %sTABLE %N %s%s%s%s", desc_flag(want, "unlogged") ? "UNLOGGED " : "", want,
-		body, list != NULL ? script_format(script, " INHERITS (%s)", list) : "",
-		diff_clause(script, "PARTITION BY", want, "partition_by"), storage_clauses(script, want));
+	script_require(script, "CREATE %s%s %N %s%s%s%s",
+				   desc_flag(want, "unlogged") ? "UNLOGGED " : "", desc_keyword(want), want, body,
+				   list != NULL ? script_format(script, " INHERITS (%s)", list) : "",
+				   diff_clause(script, "PARTITION BY", want, "partition_by"),
+				   storage_clauses(script, want));
 }
 
 static bool
@@ -123,41 +128,6 @@ join_parents(Script *script, Delta delta)
 					   delta.want, desc_text(delta.want, "of_type"));
 }
 
-/* The foreign partition of this table with the same bound, and the same "id" or else name, or NULL.
- */
-static const Description *
-foreign_partition(const Description *table, const Description *like, bool by_id)
-{
-	foreach_json (partition, json_object_get(table, "foreign_partitions"))
-	{
-		if (desc_same(partition, like, "bound") &&
-			(by_id ? desc_same(partition, like, "id")
-				   : desc_same(partition, like, "schema") && desc_same(partition, like, "name")))
-			return partition;
-	}
-	return NULL;
-}
-
-/* Foreign tables are not replicated, but the first copy brings them, and their parents show their
- * rows. */
-static void
-diff_foreign_partitions(Script *script, Delta delta)
-{
-	foreach_json (partition, json_object_get(delta.base, "foreign_partitions"))
-	{
-		if (foreign_partition(delta.want, partition, true) == NULL &&
-			foreign_partition(delta.have, partition, false) != NULL)
-			script_require(script, "ALTER TABLE %N DETACH PARTITION %N", delta.want, partition);
-	}
-	foreach_json (partition, json_object_get(delta.want, "foreign_partitions"))
-	{
-		if (foreign_partition(delta.base, partition, true) == NULL &&
-			foreign_partition(delta.have, partition, false) == NULL)
-			script_protect(script, "ALTER TABLE %N ATTACH PARTITION %N %s", delta.want, partition,
-						   desc_text(partition, "bound"));
-	}
-}
-
 static void
 diff_table(Script *script, Delta delta)
 {
@@ -173,6 +143,10 @@ diff_table(Script *script, Delta delta)
 		leave_parents(script, delta);
 		diff_columns(script, delta, false);
 		join_parents(script, delta);
+		diff_foreign_options(script, delta, script_format(script, "ALTER FOREIGN TABLE %N", want));
+		if (delta.base == NULL && delta_changed(delta, "server"))
+			script_omit(script, LOSS_GRAVE, "%s has another server, which no DDL can change",
+						desc_label(script->arena, want));
 		if (delta_changed(delta, "unlogged"))
 			script_require(script, "ALTER TABLE %N SET %sLOGGED", want,
 						   desc_flag(want, "unlogged") ? "UN" : "");
@@ -180,9 +154,6 @@ diff_table(Script *script, Delta delta)
 			script_omit(script, LOSS_GRAVE, "%s is partitioned otherwise, which no DDL can change",
 						desc_label(script->arena, want));
 	}
-
-	if (script->streamed)
-		diff_foreign_partitions(script, delta);
 
 	/* USING INDEX comes with the index. */
 	if (delta_changed(delta, "replica_identity") && !desc_is(want, "replica_identity", "i"))
@@ -204,11 +175,12 @@ define_view(Script *script, const Description *want, const char *command, const 
 {
 	const char *columns = NULL;
 
-	desc_foreach_member (want, column)
-	{
+	foreach_json (name, json_object_get(want, "column_names"))
+		columns =
+			script_join(script, columns, script_format(script, "%I", json_string_value(name)));
+	desc_foreach_member (desc_flag(want, "column_names") ? NULL : want, column)
 		columns =
 			script_join(script, columns, script_format(script, "%I", desc_text(column, "name")));
-	}
 	script_require(script, "%s %N%s%s AS %s%s", command, want,
 				   columns != NULL ? script_format(script, " (%s)", columns) : "",
 				   storage_clauses(script, want), desc_text(want, "definition"), ending);
@@ -220,7 +192,7 @@ diff_relation(Script *script, Delta delta)
 	DescKind kind = desc_kind(delta.want);
 	const char *alter = script_format(script, "ALTER %s", diff_reference(script, delta.want));
 
-	if (kind == DESC_TABLE)
+	if (desc_is_table(delta.want))
 		diff_table(script, delta);
 	else if (delta.have == NULL)
 	{
@@ -238,7 +210,8 @@ diff_relation(Script *script, Delta delta)
 		{
 			renames |= desc_member(delta.want, column, "name") == NULL;
 		}
-		if (kind == DESC_VIEW && !renames && delta_changed(delta, "definition"))
+		if (kind == DESC_VIEW && !renames && desc_flag(delta.want, "definition") &&
+			delta_changed(delta, "definition"))
 			define_view(script, delta.want, "CREATE OR REPLACE VIEW", "");
 		diff_columns(script, delta, false);
 	}

@@ -164,7 +164,7 @@ equivalent_align(Conn *target, Description *want, const Description *have, Error
 
 	if (kind == DESC_TRIGGER || kind == DESC_RULE)
 		self.from = sql_format(&self.arena, "FROM %T new, %T old", table, table);
-	else if (kind == DESC_TABLE || desc_is_part(want))
+	else if (desc_is_table(want) || desc_is_part(want))
 		self.from = sql_format(&self.arena, "FROM ONLY %T", table);
 	else if (kind == DESC_DOMAIN)
 		self.from = sql_format(&self.arena, "FROM CAST(NULL AS %s) value", desc_text(have, "type"));

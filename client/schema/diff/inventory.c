@@ -54,6 +54,8 @@ stage_of(const Description *desc)
 	if (desc_kind(desc) == DESC_OTHER &&
 		(!desc_flag(desc, "id") || desc_is(desc, "keyword", "EVENT TRIGGER")))
 		return 5;
+	if (desc_kind(desc) == DESC_DEFAULT_PRIVILEGES)
+		return 5;
 	if (!desc_is_part(desc))
 		return 0;
 	if (desc_is(desc, "type", "f"))

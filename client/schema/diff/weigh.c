@@ -67,27 +67,6 @@ lends_rights(const Comparison *self, const Holding *wanted)
 	return desc_flag(want, "definer");
 }
 
-/* The target's aggregate, foreign table or the like that a privilege is on; or NULL. */
-static const Holding *
-holder_of(const Comparison *self, const Description *privilege)
-{
-	const Description *on = json_object_get(privilege, "on");
-
-	return on != NULL ? inventory_find(&self->target, desc_key(self->arena, on)) : NULL;
-}
-
-/* What PUBLIC may do with a new database or object is taken back by commands that are not
- * replicated. */
-static bool
-is_default_privilege(const Comparison *self, const Description *have, const DdlStatement *statement)
-{
-	const Holding *holder = holder_of(self, have);
-
-	return statement->role == NULL &&
-		   (desc_flag(have, "builtin") ||
-			(holder != NULL && holder->twin != NULL && !was_there(self, holder, true)));
-}
-
 static Loss
 loss_of_surplus(const Comparison *self, const Holding *had, const DdlStatement *statement)
 {
@@ -95,8 +74,6 @@ loss_of_surplus(const Comparison *self, const Holding *had, const DdlStatement *
 	const Holding *parent =
 		had->needs != NULL && desc_flag(have, "bound") ? had->needs->holding : NULL;
 
-	if (holder_of(self, have) != NULL && holder_of(self, have)->twin == NULL)
-		return LOSS_NONE;
 	if (desc_kind(have) == DESC_POLICY)
 		return lexer_is(lexer_token(desc_text(have, "definition")), "AS") ? LOSS_MINOR : LOSS_GRAVE;
 
@@ -195,14 +172,19 @@ is_walferrys(const Comparison *self, const Holding *wanted, const DdlStatement *
 		(table != NULL && table->twin == NULL && desc_kind(table->desc) == DESC_TABLE))
 		return false;
 
+	if (kind == DESC_DEFAULT_PRIVILEGES)
+		return true;
+
 	/* A user mapping without options may be one whose options this role cannot see. */
 	if (kind == DESC_OTHER)
 		return !desc_flag(want, "opaque") &&
 			   (wanted->twin == NULL || gives ||
+				(starts_with(statement, "REVOKE") && statement->role == NULL) ||
 				(desc_flag(want, "id") && was_skipped(self, want, statement)));
 	if (kind == DESC_TABLE && !gives && !starts_with(statement, "REVOKE"))
 		return false;
 	return was_skipped(self, want, statement) ||
+		   (kind == DESC_FOREIGN_TABLE && wanted->twin == NULL) ||
 		   (!self->follows_ddl && (gives || wanted->twin == NULL || kind == DESC_ENUM));
 }
 
@@ -266,7 +248,7 @@ weigh_statements(Comparison *self, const DdlStatement *last, const Holding *hold
 		}
 		statement->loss = surplus ? loss_of_surplus(self, holding, statement)
 								  : loss_of_statement(self, holding, statement);
-		statement->mends = surplus	? is_default_privilege(self, desc, statement)
+		statement->mends = surplus	? statement->role == NULL && desc_flag(desc, "builtin")
 						   : public ? statement->role == NULL || !starts_with(statement, "REVOKE")
 									: !own && is_walferrys(self, holding, statement);
 
@@ -275,7 +257,8 @@ weigh_statements(Comparison *self, const DdlStatement *last, const Holding *hold
 			!(lexer_find(statement->sql, "ADD").kind != TOKEN_END &&
 			  lexer_is(lexer_next(lexer_find(statement->sql, "ADD")), "COLUMN")))
 			statement->loss = LOSS_MINOR;
-		if (surplus || holding->twin != NULL || desc_kind(desc) == DESC_OTHER)
+		if (surplus || holding->twin != NULL || desc_kind(desc) == DESC_OTHER ||
+			desc_kind(desc) == DESC_DEFAULT_PRIVILEGES)
 			check_role(self, statement);
 	}
 }

@@ -46,6 +46,10 @@ append_conninfo(StringInfo out, const Conn *source, char **key_password)
 		else if (setting->dispchar[0] != '*')
 			conninfo_append(out, setting->keyword, setting->val);
 	}
+	/* Of several hosts, only this one has the snapshot. */
+	conninfo_append(out, "host", PQhost(source->pg));
+	conninfo_append(out, "hostaddr", PQhostaddr(source->pg));
+	conninfo_append(out, "port", PQport(source->pg));
 	conninfo_append(out, "options", all_options);
 	PQconninfoFree(settings);
 }

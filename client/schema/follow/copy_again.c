@@ -8,6 +8,7 @@
 
 #include "schema/follow/follower.h"
 #include "state/state.h"
+#include "state/unkeyed.h"
 
 #define FOREIGN_KEY_VIOLATION "23503"
 
@@ -202,6 +203,14 @@ run_past_waiting_rows(DdlFollower *follower, Script *script, DdlStatement *state
 		   script_run_statement(script, follower->target, statement, error);
 }
 
+/* Rows that are behind are in the way of DDL just as those that wait. */
+static bool
+any_waits(DdlFollower *follower, bool *waiting, Error *error)
+{
+	return unkeyed_copy_due(follower->target, follower->name, true, waiting, error) &&
+		   tracked_any_waits(follower->target, follower->name, waiting, error);
+}
+
 bool
 copy_again_run_script(DdlFollower *follower, Script *script, const Description *want, Error *error)
 {
@@ -214,8 +223,7 @@ copy_again_run_script(DdlFollower *follower, Script *script, const Description *
 	if (script_end_try(follower->target, script_run(script, follower->target, error), error))
 		return true;
 
-	if (!is_about_rows(error) ||
-		!tracked_any_waits(follower->target, follower->name, &waiting, error) || !waiting)
+	if (!is_about_rows(error) || !any_waits(follower, &waiting, error) || !waiting)
 		return false;
 	for (DdlStatement *statement = script->first; statement != NULL; statement = statement->next)
 	{
@@ -231,7 +239,7 @@ copy_again_refresh(DdlFollower *follower, Script *script, const Description *vie
 	bool populated = desc_flag(view, "populated");
 	bool waiting;
 
-	if (!tracked_any_waits(follower->target, follower->name, &waiting, error))
+	if (!any_waits(follower, &waiting, error))
 		return false;
 	script_set_subject(script, view);
 	if (!waiting || !populated)

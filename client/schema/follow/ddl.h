@@ -1,9 +1,9 @@
 /*
  * DDL replication, as the verbs see it.
  *
- * On the source, the extension's event triggers write a record for each changed object into
+ * On the source, the recorder's event triggers write a record for each changed object into
  * walferry.ddl_records. The records reach the client as inserts, in order with the rows round them,
- * and the follower turns them into DDL on the target. It needs no connection to the source.
+ * and the follower turns them into DDL on the target. It can do without a connection to the source.
  *
  * DDL that changes rows without row changes, such as a rewrite, empties the target's table and
  * marks it TABLE_STALE. It goes on getting DDL. Its copy must run with apply at exactly the LSN of
@@ -15,16 +15,20 @@
 #include "base/conn.h"
 #include "config/mapping.h"
 #include "stream/change.h"
+#include "schema/script.h"
 
 /*
- * Call before the name's slot is created, outside a transaction. Creates the extension if need be,
+ * Call before the name's slot is created, outside a transaction. Installs the recorder if need be,
  * and starts recording for this name. Where the source does not allow that, it fails if "required",
  * and otherwise warns and sets *active to false.
  */
 extern bool ddl_prepare(Conn *source, const char *name, bool required, bool *active, Error *error);
 
+/* For each later start: replaces an older recorder, where the source allows that. */
+extern bool ddl_upgrade_recorder(Conn *source, const char *name, Error *error);
+
 /* Whether ddl_prepare would start recording. If not, *error says why. Changes nothing. */
-extern bool ddl_foresee(Conn *source, const char *name, bool *possible, Error *error);
+extern bool ddl_foresee(Conn *source, bool *possible, Error *error);
 
 /* For each later start: warns, for "status" and "cutover" too, if someone has switched the
  * recording off. */
@@ -34,23 +38,59 @@ extern bool ddl_check_recording(Conn *source, Conn *target, const char *name, Er
  * Remembers how the source's tables are laid out, for ddl_find_missed. Call it when the first copy
  * has locked them, so that they are as in its snapshot.
  */
-extern bool ddl_note_layouts(Conn *source, Conn *target, const char *name, Error *error);
+extern bool ddl_note_layouts(Conn *source, Conn *target, const char *name, bool recorded,
+							 Error *error);
+
+/* A text, for the caller to free, that changes with whatever DDL a search could find. */
+extern bool ddl_read_digest(Conn *source, bool recorded, char **digest, Error *error);
+
+/* What becomes of a table that has had DDL of which there is no record. */
+typedef enum Following
+{
+	FOLLOW_NOTHING, /* it is refused, since the target takes writes */
+	FOLLOW_ROWS,	/* it is copied again if its values have changed, but never altered */
+	FOLLOW_KEEPING, /* it is also altered, but nothing is added or dropped */
+	FOLLOW_ALL
+} Following;
+
+/* To be ended with ddl_search_end. */
+typedef struct MissedSearch
+{
+	Conn *source;
+	Conn *target;
+	const char *name;
+	const Mapping *mapping;
+	Following following;
+	bool recorded;	   /* records may be on the way */
+	Oid failed;		   /* optional: the table at a change of which apply has stopped */
+	bool lacks_column; /* which was since the target lacks one of its columns */
+
+	json_t *suspects; /* those that a look has left for the next, when apply has caught up */
+	bool progressed;  /* a look has changed the target */
+} MissedSearch;
+
+/*
+ * Looks for tables that were changed by DDL of which no record has come. It fails with
+ * ERROR_STOPPED at one that it cannot follow. Call it outside a transaction. It is cheap while the
+ * source has had no DDL. Before the next look of the same search, apply must have caught up with
+ * the source.
+ */
+extern bool ddl_look_once(MissedSearch *search, Error *error);
+
+/* Only the renames: adds their DDL to the script, and with "apply" makes them. */
+extern bool ddl_find_renames(MissedSearch *search, Script *script, bool apply, Error *error);
+
+extern void ddl_search_end(MissedSearch *search);
 
 /* Applies all that the source has committed by now, and copies the tables that wait for it. */
 typedef bool (*DdlCatchUp)(void *context, Error *error);
 
-/*
- * Looks for tables that were changed by DDL of which no record has come. Each is copied again. If
- * the target's table does not fit, or without "may_copy", this fails with ERROR_STOPPED. Call it
- * outside a transaction, before saying that the target has everything. It is cheap while the source
- * has had no DDL.
- */
-extern bool ddl_find_missed(Conn *source, Conn *target, const char *name, const Mapping *mapping,
-							bool may_copy, DdlCatchUp catch_up, void *context, Error *error);
+/* Looks until nothing is left. Call it before saying that the target has everything. */
+extern bool ddl_find_missed(MissedSearch *search, DdlCatchUp catch_up, void *context, Error *error);
 
 /*
- * Stops recording for this name. With the last name the triggers go, and the extension too if
- * ddl_prepare created it and nothing else uses it. Does nothing if there is nothing to remove.
+ * Stops recording for this name. With the last name the recorder goes, and the extension too if
+ * release 0.1.0 created it and nothing else uses it. Does nothing if there is nothing to remove.
  */
 extern bool ddl_remove(Conn *source, const char *name, Error *error);
 
@@ -59,6 +99,7 @@ typedef struct DdlOptions
 {
 	const char *name;
 	const Mapping *mapping;
+	Conn *source;		  /* or NULL */
 	bool copy_new_tables; /* the stream lacks the first rows of a new table, as pgoutput's does */
 	bool from_trail;	  /* only those copies come that the records themselves call for */
 	bool two_way;

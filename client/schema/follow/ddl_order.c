@@ -18,13 +18,19 @@ enum
 	RANK_DROP_REST = 2 * RANK_CHANGE
 };
 
+/* By inheritance. A brief description says only that much. */
+static bool
+has_parents(const Description *table)
+{
+	return desc_flag(table, "inherits") || desc_flag(table, "has_parent");
+}
+
 static int
 rank_of(const ObjectChange *object)
 {
 	const Description *desc = object->after != NULL ? object->after : object->before;
 	DescKind kind = desc_kind(desc);
-	int depth =
-		(int) json_array_size(json_object_get(desc, "ancestors")) + desc_flag(desc, "inherits");
+	int depth = (int) json_array_size(json_object_get(desc, "ancestors")) + has_parents(desc);
 	bool foreign_key = kind == DESC_CONSTRAINT && desc_is(desc, "type", "f");
 
 	/* A foreign key needs the index that it refers to, and a sequence the column that owns it. */
@@ -159,8 +165,8 @@ add_hints(Arena *arena, ObjectChange *objects, int count)
 
 	foreach_item (object, objects, count)
 	{
-		if (object->before != NULL && desc_kind(object->after) == DESC_TABLE &&
-			!desc_flag(object->before, "bound") && !desc_flag(object->before, "inherits") &&
+		if (object->before != NULL && desc_is_table(object->after) &&
+			!desc_flag(object->before, "bound") && !has_parents(object->before) &&
 			!desc_same(object->before, object->after, "members"))
 			parents[parent_count++] = object;
 	}
@@ -168,7 +174,7 @@ add_hints(Arena *arena, ObjectChange *objects, int count)
 	{
 		if (object->before != NULL && desc_kind(object->after) == DESC_INDEX)
 			hint_using_index(object, objects, count);
-		else if (object->before != NULL && desc_kind(object->after) == DESC_TABLE)
+		else if (object->before != NULL && desc_is_table(object->after))
 		{
 			hint_parents(object, parents, parent_count);
 			hint_recomputed(object);
@@ -196,7 +202,8 @@ ddl_order_changes(DdlFollower *follower, json_t *changes, int *count)
 
 		objects[(*count)++] = object;
 		object.unowned = true;
-		if (desc_kind(object.after) == DESC_SEQUENCE && !desc_flag(object.after, "identity"))
+		if (desc_kind(object.after) == DESC_SEQUENCE && !desc_flag(object.after, "identity") &&
+			!desc_flag(object.after, "incomplete"))
 			objects[(*count)++] = object;
 	}
 	add_hints(arena, objects, *count);

@@ -116,12 +116,25 @@ publish_tables(DdlFollower *follower, const ObjectChange *objects, int count, Er
 	return true;
 }
 
+/* They decide what is to be revoked on each new object. */
+static bool
+reload_default_privileges(DdlFollower *follower, const ObjectChange *objects, int count,
+						  Error *error)
+{
+	foreach_item (object, objects, count)
+	{
+		if (desc_kind(object->after != NULL ? object->after : object->before) !=
+			DESC_DEFAULT_PRIVILEGES)
+			continue;
+		script_target_release(&follower->script_target);
+		return script_target_load(follower->target, false, &follower->script_target, error);
+	}
+	return true;
+}
+
 static bool
 note_layouts(DdlFollower *follower, const json_t *body, Error *error)
 {
-	/* Nothing compares the layouts of a replication that has no connection to the source. */
-	if (follower->from_trail)
-		return true;
 	if (desc_flag(body, "rewritten"))
 		return missed_note_rewrite(follower, (Oid) desc_int(body, "rewritten"), error);
 	foreach_json (change, json_object_get(body, "changes"))
@@ -148,8 +161,11 @@ handle_record(DdlFollower *follower, json_t *body, Error *error)
 	}
 	if (desc_flag(body, "rewritten"))
 		return copy_again_table(follower, (Oid) desc_int(body, "rewritten"), error);
+	if (!complete_changes(follower, json_object_get(body, "changes"), error))
+		return false;
 	objects = ddl_order_changes(follower, json_object_get(body, "changes"), &count);
 	return run_changes(follower, objects, count, error) &&
+		   reload_default_privileges(follower, objects, count, error) &&
 		   (!follower->two_way || publish_tables(follower, objects, count, error));
 }
 
@@ -172,6 +188,7 @@ make_follower(const DdlOptions *options, Conn *target, const Transaction *transa
 						 .copy_new_tables = options->copy_new_tables,
 						 .from_trail = options->from_trail,
 						 .two_way = options->two_way,
+						 .source = options->source,
 						 .target = target,
 						 .lsn = transaction->lsn};
 }
@@ -206,19 +223,35 @@ handle_pinned(DdlFollower *follower, json_t *record, Error *error)
 	return ok;
 }
 
+/* A body may name what is still to come, and may rely on its caller's search_path. */
+static bool
+begin_records(DdlFollower *follower, Error *error)
+{
+	return conn_run_script(follower->target,
+						   "SET LOCAL check_function_bodies = off; SET LOCAL jit = off", error) &&
+		   script_target_load(follower->target, false, &follower->script_target, error);
+}
+
 bool
 ddl_handle_records(void *context, Conn *target, const Transaction *transaction,
 				   const Change *records, int count, Error *error)
 {
 	DdlFollower follower = make_follower(context, target, transaction);
-
-	/* A body may name what is still to come, and may rely on its caller's search_path. */
-	bool ok = conn_run_script(target, "SET LOCAL check_function_bodies = off; SET LOCAL jit = off",
-							  error) &&
-			  script_target_load(target, false, &follower.script_target, error) &&
+	bool ok = begin_records(&follower, error) &&
 			  handle_each(&follower, handle_pinned, records, count, error);
 
 	script_target_release(&follower.script_target);
+	return ok;
+}
+
+bool
+follower_handle_own(const DdlOptions *options, Conn *target, Lsn lsn, json_t *record, Error *error)
+{
+	DdlFollower follower = make_follower(options, target, &(Transaction){.lsn = lsn});
+	bool ok = begin_records(&follower, error) && handle_pinned(&follower, record, error);
+
+	script_target_release(&follower.script_target);
+	arena_free(&follower.arena);
 	return ok;
 }
 

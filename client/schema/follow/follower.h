@@ -18,6 +18,7 @@ typedef struct DdlFollower
 	bool from_trail;
 	bool two_way;
 
+	Conn *source;
 	Conn *target;
 	Lsn lsn;
 	ScriptTarget script_target;
@@ -36,6 +37,13 @@ typedef struct ObjectChange
 	int place;
 	bool done;
 } ObjectChange;
+
+/* For a record that the client has made up, in the caller's transaction. */
+extern bool follower_handle_own(const DdlOptions *options, Conn *target, Lsn lsn, json_t *record,
+								Error *error);
+
+/* Adds to a record's changes what the config makes necessary. */
+extern bool complete_changes(DdlFollower *follower, json_t *changes, Error *error);
 
 /* Adds hints to the descriptions. The result lives in the follower's arena. */
 extern ObjectChange *ddl_order_changes(DdlFollower *follower, json_t *changes, int *count);
@@ -70,7 +78,7 @@ extern bool tracking_extension(DdlFollower *follower, const Description *extensi
 extern bool tracking_echo(DdlFollower *follower, const json_t *change, Error *error);
 
 /* Keep the layouts that ddl_find_missed compares with the source's. */
-extern bool missed_note_change(DdlFollower *follower, const json_t *change, Error *error);
+extern bool missed_note_change(DdlFollower *follower, json_t *change, Error *error);
 extern bool missed_note_rewrite(DdlFollower *follower, Oid table, Error *error);
 
 /*

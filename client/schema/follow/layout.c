@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "schema/follow/layout.h"
+#include "catalog/pg_type_d.h"
 
 /* A column is an array of these, under its number. */
 typedef enum Field
@@ -19,6 +20,21 @@ typedef enum Field
 	FIELD_DEFAULT, /* the OID in pg_attrdef, or 0 */
 	FIELD_DEFAULT_XID
 } Field;
+
+/* "place" is an array of these. */
+typedef enum Place
+{
+	PLACE_SCHEMA,
+	PLACE_NAME,
+	PLACE_PERSISTENCE,
+	PLACE_PARENTS
+} Place;
+
+static json_t *
+place_in(const Layout *layout, Place field)
+{
+	return json_array_get(json_object_get(layout, "place"), field);
+}
 
 static json_t *
 columns_of(const Layout *layout)
@@ -64,10 +80,77 @@ layout_of(const Description *table)
 	return json_object_get(table, "layout");
 }
 
+void
+layout_gather(Description *table)
+{
+	json_t *columns;
+
+	if (desc_kind(table) != DESC_TABLE)
+		return;
+	if (layout_of(table) == NULL)
+		json_object_set_new(table, "layout", json_object());
+	json_array_set(json_object_get(layout_of(table), "place"), 0, json_object_get(table, "schema"));
+	columns = json_object();
+	desc_foreach_member (table, column)
+		json_object_set(columns, text_number(desc_int(column, "id")).text, layout_of(column));
+	json_object_set_new(layout_of(table), "columns", columns);
+}
+
+const char *
+layout_column_name(const Layout *layout, int64 column)
+{
+	return json_string_value(
+		json_array_get(json_object_get(columns_of(layout), text_number(column).text), FIELD_NAME));
+}
+
+Layout *
+layout_narrow(const Layout *layout, const Layout *like)
+{
+	Layout *narrow = json_copy(unconstify(Layout *, layout));
+	json_t *columns = json_object();
+	const char *number;
+	const json_t *column;
+
+	json_object_foreach (columns_of(like), number, column)
+		json_object_set(columns, number, json_object_get(columns_of(layout), number));
+	json_object_set_new(narrow, "columns", columns);
+	if (!desc_flag(like, "place"))
+	{
+		json_object_del(narrow, "place");
+		json_object_del(narrow, "file");
+	}
+	return narrow;
+}
+
+void
+layout_update(Layout *layout, const json_t *change)
+{
+	const Description *table = json_object_get(change, "after");
+	const Layout *before = layout_of(json_object_get(change, "before"));
+	const Layout *after = layout_of(table);
+	const char *number;
+	const json_t *column;
+
+	json_array_set(json_object_get(layout, "place"), 0, json_object_get(table, "schema"));
+	json_object_set(layout, "place", json_object_get(after, "place"));
+	if (!desc_flag(layout, "file") ||
+		(desc_flag(change, "thorough") && desc_same(layout, before, "file")))
+	{
+		json_object_set(layout, "file", json_object_get(after, "file"));
+		json_object_set(layout, "toast", json_object_get(after, "toast"));
+	}
+	if (columns_of(layout) == NULL)
+		json_object_set_new(layout, "columns", json_object());
+	json_object_foreach (columns_of(before), number, column)
+		json_object_del(columns_of(layout), number);
+	json_object_update(columns_of(layout), columns_of(after));
+}
+
 bool
 layout_file_changed(const Layout *before, const Layout *after)
 {
-	return desc_flag(before, "file") && after != NULL && !desc_same(before, after, "file");
+	return desc_flag(before, "file") && desc_flag(after, "file") &&
+		   !desc_same(before, after, "file");
 }
 
 void
@@ -179,19 +262,142 @@ layout_reported_late(const json_t *change)
 	return false;
 }
 
-const char **
-layout_lost_columns(Arena *arena, const Layout *before, const Layout *after)
+TableName
+layout_name(const Layout *layout)
 {
-	const char **names = arena_array(arena, const char *, json_object_size(columns_of(before)) + 1);
-	const char **end = names;
+	return (TableName){json_string_value(place_in(layout, PLACE_SCHEMA)),
+					   json_string_value(place_in(layout, PLACE_NAME))};
+}
+
+void
+layout_rename(Layout *layout, TableName name)
+{
+	json_array_set_new(json_object_get(layout, "place"), PLACE_SCHEMA, json_string(name.schema));
+	json_array_set_new(json_object_get(layout, "place"), PLACE_NAME, json_string(name.name));
+}
+
+Oid
+layout_parent(const Layout *layout, int index)
+{
+	return (Oid) json_integer_value(json_array_get(place_in(layout, PLACE_PARENTS), index));
+}
+
+bool
+layout_is_partitioned(const Layout *layout)
+{
+	return desc_flag(layout, "file") && desc_int(layout, "file") == 0;
+}
+
+bool
+layout_is_unlogged(const Layout *layout)
+{
+	const char *persistence = json_string_value(place_in(layout, PLACE_PERSISTENCE));
+
+	return persistence != NULL && persistence[0] == 'u';
+}
+
+static json_t *
+column_in(const Layout *layout, int64 column)
+{
+	return json_object_get(columns_of(layout), text_number(column).text);
+}
+
+int64
+layout_last_column(const Layout *layout)
+{
+	const char *number;
+	const json_t *column;
+	int64 last = 0;
+
+	json_object_foreach (columns_of(layout), number, column)
+		last = Max(last, strtol(number, NULL, 10));
+	return last;
+}
+
+void
+layout_rename_column(Layout *layout, int64 column, const char *name)
+{
+	json_array_set_new(column_in(layout, column), FIELD_NAME, json_string(name));
+}
+
+void
+layout_keep_column(Layout *layout, const Layout *other, int64 column)
+{
+	if (!json_is_object(columns_of(layout)))
+		json_object_set_new(layout, "columns", json_object());
+	json_object_set(columns_of(layout), text_number(column).text, column_in(other, column));
+}
+
+bool
+layout_is_retyped(const Layout *before, const Layout *after, int64 column)
+{
+	return !same_type(column_in(before, column), column_in(after, column));
+}
+
+bool
+layout_reuses_name(const Layout *before, const Layout *after)
+{
 	const char *number;
 	const json_t *column;
 
-	json_object_foreach (columns_of(before), number, column)
+	json_object_foreach (columns_of(after), number, column)
 	{
-		if (!has_column_named(after, column))
-			*end++ = arena_strdup(arena, json_string_value(json_array_get(column, FIELD_NAME)));
+		if (!same_field(json_object_get(columns_of(before), number), column, FIELD_NAME) &&
+			has_column_named(before, column))
+			return true;
 	}
-	*end = NULL;
-	return names;
+	return false;
+}
+
+static bool
+is_string_type(const json_t *column)
+{
+	return number_in(column, FIELD_TYPE) == TEXTOID || number_in(column, FIELD_TYPE) == VARCHAROID;
+}
+
+/* Without a rewrite the bytes stay, but only some types are known to print them as before. */
+bool
+layout_converts_values(const Layout *before, const Layout *after)
+{
+	bool rewritten = may_be_rewritten(before, after);
+	const char *number;
+	const json_t *column;
+
+	json_object_foreach (columns_of(after), number, column)
+	{
+		const json_t *was = json_object_get(columns_of(before), number);
+
+		if (was == NULL)
+			continue;
+		if (rewritten ? may_have_new_values(was, column)
+					  : !same_field(was, column, FIELD_TYPE) &&
+							!(is_string_type(was) && is_string_type(column)))
+			return true;
+	}
+	return false;
+}
+
+bool
+layout_has_new_values(const Layout *before, const Layout *after)
+{
+	const char *number;
+	const json_t *column;
+
+	/* After any rewrite, the catalog no longer has the value that a new column gave old rows. */
+	json_object_foreach (columns_of(after), number, column)
+	{
+		if (json_object_get(columns_of(before), number) == NULL &&
+			layout_file_changed(before, after) &&
+			!json_is_true(json_array_get(column, FIELD_HAS_MISSING)))
+			return true;
+	}
+	return layout_converts_values(before, after) || layout_reuses_name(before, after) ||
+		   (layout_is_unlogged(before) && !layout_is_unlogged(after));
+}
+
+bool
+layout_access_differs(const Layout *before, const Layout *after)
+{
+	return desc_flag(before, "access") && desc_flag(after, "access") &&
+		   !desc_same(before, after, "access");
 }

@@ -63,6 +63,11 @@ loss_of_change(DdlFollower *follower, const ObjectChange *object, const Error *f
 	if (kind == DESC_TABLE || (kind == DESC_FUNCTION && desc_flag(object->after, "definer")))
 		return LOSS_NONE;
 
+	/* Many of these need a superuser, or something that only the source's server has. */
+	if (error_is_refusal(failure) &&
+		(kind == DESC_OTHER || kind == DESC_DEFAULT_PRIVILEGES || kind == DESC_FOREIGN_TABLE))
+		return object->after != NULL ? loss_of_object(follower, object, failure) : LOSS_MINOR;
+
 	/* Something of the target's own needs it. */
 	if (object->after == NULL)
 		return error_is(failure, DEPENDENTS_EXIST) && kind != DESC_CONSTRAINT && kind != DESC_INDEX
@@ -115,8 +120,6 @@ loss_of_command(const DdlFollower *follower, const json_t *record, const char *w
 		if (strncmp(warning, minor[i], strlen(minor[i])) == 0)
 			return LOSS_MINOR;
 	}
-	return desc_flag(record, "narrows") ||
-				   is_outside_config(follower->mapping, json_object_get(record, "schemas"))
-			   ? LOSS_MINOR
-			   : LOSS_GRAVE;
+	return is_outside_config(follower->mapping, json_object_get(record, "schemas")) ? LOSS_MINOR
+																					: LOSS_GRAVE;
 }

@@ -1,6 +1,7 @@
 #include "postgres_fe.h"
 
 #include "base/text.h"
+#include "schema/follow/assemble.h"
 #include "schema/follow/layout.h"
 #include "schema/ddl_mapping.h"
 #include "schema/follow/record.h"
@@ -36,18 +37,18 @@ record_parse(const Change *change, Error *error)
 		!table_name_equal(change->relation->table, (TableName){"walferry", "ddl_records"}))
 		return json_object();
 	format = field_of(change, "format");
-	if (format == NULL || strcmp(format, CppAsString2(RECORD_FORMAT)) != 0)
+	if (format == NULL || (strcmp(format, "1") != 0 && strcmp(format, "2") != 0))
 	{
 		error_set(error,
-				  "a schema change is recorded in format %s, and this client reads format %d",
-				  format != NULL ? format : "null", RECORD_FORMAT);
-		error_hint(error, "Use a client that is as new as the source's extension.");
+				  "a schema change is recorded in format %s, and this client reads formats 1 and 2",
+				  format != NULL ? format : "null");
+		error_hint(error, "Use a client that is as new as the one that installed the recorder.");
 		return NULL;
 	}
 
 	text = field_of(change, "body");
 	body = text != NULL ? json_loads(text, 0, NULL) : NULL;
-	valid = json_is_object(body);
+	valid = json_is_object(body) && (strcmp(format, "1") == 0 || assemble_changes(body));
 	foreach_json (element, json_object_get(body, "changes"))
 		valid = valid && is_valid_change(element);
 	if (valid)

@@ -1,13 +1,12 @@
 /*
- * A row of walferry.ddl_records. sql/62_ddl_record.sql has the format.
+ * A row of walferry.ddl_records. recorder/40_record.sql has format 2. Format 1, which release 0.1.0
+ * wrote, has whole descriptions of each object that a command has touched or moved.
  */
 #ifndef SCHEMA_FOLLOW_RECORD_H
 #define SCHEMA_FOLLOW_RECORD_H
 
 #include "schema/description.h"
 #include "stream/change.h"
-
-#define RECORD_FORMAT 1
 
 /* Its body, checked, for the caller to release; an empty one for a change that is no record. */
 extern json_t *record_parse(const Change *change, Error *error);

@@ -29,6 +29,9 @@ bool
 replay_find(Replay *self, Error *error)
 {
 	Conn *target = self->follower->target;
+	const Description *sides[] = {self->base, self->want};
+	const char *columns = NULL;
+	scoped_string(names);
 	bool ok = true;
 
 	if (self->base != NULL && self->want != NULL && desc_is_part(self->base))
@@ -36,15 +39,25 @@ replay_find(Replay *self, Error *error)
 		desc_set(self->base, "schema", desc_text(self->want, "schema"));
 		desc_set(self->base, "relation", desc_text(self->want, "relation"));
 	}
+	/* Only those that the record has are looked at. */
+	if (self->want == NULL || desc_flag(self->want, "incomplete"))
+	{
+		foreach_item (side, sides, lengthof(sides))
+		{
+			desc_foreach_member (*side, column)
+				sql_array_add(&names, desc_text(column, "name"));
+		}
+		columns = sql_array(&names);
+	}
 	if (self->base != NULL)
-		ok = describe_find(target, self->base, false, &self->lookup, error);
+		ok = describe_find(target, self->base, false, columns, &self->lookup, error);
 	if (ok && self->want != NULL && self->lookup.found == NULL)
-		return describe_find(target, self->want, true, &self->lookup, error);
+		return describe_find(target, self->want, true, columns, &self->lookup, error);
 	if (ok && self->want != NULL && !desc_same(self->base, self->want, "schema"))
 	{
 		Lookup other;
 
-		ok = describe_find(target, self->want, false, &other, error);
+		ok = describe_find(target, self->want, false, "{}", &other, error);
 		self->lookup.has_schema = other.has_schema;
 		json_decref(other.found);
 	}
@@ -76,7 +89,10 @@ drop_object(Replay *self, Error *error)
 		return true;
 	if (!replay_find(self, error))
 		return false;
-	if (self->lookup.found != NULL)
+	if (self->lookup.found != NULL && desc_kind(before) == DESC_DEFAULT_PRIVILEGES)
+		diff_default_privileges(&self->script,
+								(Delta){.have = self->lookup.found, .base = self->base});
+	else if (self->lookup.found != NULL)
 		diff_drop(&self->script, STATEMENT_REQUIRED, self->lookup.found);
 	return replay_run_script(self, self->base, error);
 }
@@ -108,7 +124,7 @@ choose_schema(Replay *self, Error *error)
 
 	if (self->base == NULL || desc_same(self->base, self->want, "name"))
 		return true;
-	if (!describe_find(self->follower->target, self->want, false, &other, error))
+	if (!describe_find(self->follower->target, self->want, false, NULL, &other, error))
 		return false;
 	if (other.found != NULL || desc_flag(self->base, "optional") ||
 		desc_flag(self->want, "optional") || is_mapped_schema(mapping, self->object->before) ||
@@ -126,13 +142,15 @@ is_wanted(const Replay *self)
 {
 	const Description *want = self->want;
 
+	if (desc_flag(want, "incomplete") && !desc_flag(want, "column_names"))
+		return false;
 	if (self->base == NULL)
 		return true;
 
 	/* The target has done without it so far. A missing table is for the copy to make. */
 	if (desc_is_part(want))
 		return !desc_same(self->base, want, "id");
-	return desc_kind(want) != DESC_TABLE && desc_kind(want) != DESC_MATVIEW;
+	return !desc_is_table(want) && desc_kind(want) != DESC_MATVIEW;
 }
 
 static bool
@@ -151,7 +169,7 @@ check_revoked(Replay *self, Error *error)
 	Script again = follower_script(self->follower);
 	Lookup now;
 
-	if (!describe_find(self->follower->target, self->want, false, &now, error))
+	if (!describe_find(self->follower->target, self->want, false, NULL, &now, error))
 		return false;
 	if (now.found != NULL)
 		diff_access(&again, (Delta){now.found, self->base, self->want});
@@ -174,7 +192,7 @@ write_change(Replay *self, Error *error)
 	const DdlStatement *statements;
 	Description *unowned;
 
-	if (!self->lookup.has_schema && kind != DESC_SCHEMA && !desc_is_part(self->want) &&
+	if (!self->lookup.has_schema && !desc_is_part(self->want) &&
 		(kind != DESC_EXTENSION || have == NULL))
 		script_require(&self->script, "CREATE SCHEMA IF NOT EXISTS %I",
 					   desc_text(self->want, kind == DESC_EXTENSION ? "home" : "schema"));
@@ -209,6 +227,21 @@ write_change(Replay *self, Error *error)
 	return true;
 }
 
+/* For an object that has come into the config, and of which too little is known to make it. */
+static bool
+leave_to_copy(Replay *self, Error *error)
+{
+	if (desc_is_leaf(self->want))
+		return replay_track_table(self, false, error);
+	if (self->lookup.found != NULL || desc_is_part(self->want) ||
+		desc_kind(self->want) == DESC_TABLE)
+		return true;
+	return follower_warn(
+		self->follower, LOSS_MINOR, error,
+		"not replicated: %s, which has come into the config by a rename: schema-diff creates it",
+		replay_label(self, self->object->after));
+}
+
 static bool
 change_object(Replay *self, Error *error)
 {
@@ -229,6 +262,8 @@ change_object(Replay *self, Error *error)
 	if (desc_flag(self->want, "optional") &&
 		(kind == DESC_SCHEMA ? self->lookup.found == NULL : !self->lookup.has_schema))
 		return true;
+	if (self->base == NULL && desc_flag(self->want, "incomplete"))
+		return leave_to_copy(self, error);
 	if (self->lookup.found == NULL ? !is_wanted(self) : self->object->unowned)
 		return !desc_is_leaf(self->want) || replay_track_table(self, ours, error);
 

@@ -204,7 +204,8 @@ replay_adopt_table(Replay *self, bool *ours, Error *error)
 
 /*
  * Whether the same DDL on the target may give this column other values than it gave on the source.
- * If the source has rewritten the table, the recorder has looked at its conversions already.
+ * If the source has rewritten the table, the recorder has looked at its conversions already, as has
+ * whoever marks a column as "judged".
  */
 static bool
 may_get_other_values(Replay *self, Delta column, bool *other, Error *error)
@@ -213,7 +214,7 @@ may_get_other_values(Replay *self, Delta column, bool *other, Error *error)
 	bool same = true;
 
 	*other = false;
-	if (column.have == NULL)
+	if (column.have == NULL || desc_flag(column.want, "judged"))
 		return true;
 	if (desc_is(column.want, "generated", "s") && !desc_flag(column.have, "generated"))
 	{

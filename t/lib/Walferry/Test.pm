@@ -21,7 +21,8 @@ package Walferry::Test;
 # Walferry::Test::Scenario and Walferry::Test::Process list their methods.
 #
 #   new(%options)       conf, source_conf, target_conf: lines for postgresql.conf;
-#                       tcp => 1: listen on 127.0.0.1 too
+#                       tcp => 1: listen on 127.0.0.1 too; bare => 1: the source has
+#                       none of walferry's files
 #   source, target      the PostgreSQL::Test::Cluster objects; each starts at
 #                       its first use.  The superuser is "postgres"
 #   scenario($label, %options)
@@ -39,6 +40,10 @@ package Walferry::Test;
 #                       one more started cluster; conf and tcp as above,
 #                       side => 'target' for the target's server version,
 #                       start => 0 to leave it stopped
+#   new_standby($primary, $name, $conf)
+#                       a started standby, with a physical slot of its name
+#   has_plugin()        false under "make tap BARE=1"
+#   decoders()          those that the source has
 #   have_program($name) whether it is on the PATH; in CI its absence is fatal
 #
 # The working directory is a copy of the source tree, and the client and the
@@ -57,7 +62,7 @@ use Walferry::Test::Process qw(wait_until);
 use Walferry::Test::Scenario;
 
 ## no critic (ProhibitAutomaticExportation)
-our @EXPORT = qw(walferry wait_until new_cluster have_program);
+our @EXPORT = qw(walferry wait_until new_cluster new_standby has_plugin decoders have_program);
 ## use critic
 
 ## no critic (RequireLocalizedPunctuationVars)
@@ -110,6 +115,30 @@ sub new_cluster
 	return $node;
 }
 
+sub has_plugin
+{
+	return $ENV{WALFERRY_TEST_SOURCE_PREFIX} ne $ENV{WALFERRY_TEST_BARE_PREFIX};
+}
+
+sub decoders
+{
+	return (has_plugin() ? 'walferry' : (), 'pgoutput');
+}
+
+sub new_standby
+{
+	my ($primary, $name, $conf) = @_;
+	my $node = PostgreSQL::Test::Cluster->new($name, install_path => $primary->install_path);
+
+	$primary->safe_psql('postgres', "SELECT pg_create_physical_replication_slot('$name', true)");
+	$primary->backup($name);
+	$node->init_from_backup($primary, $name, has_streaming => 1);
+	$node->append_conf('postgresql.conf', join "\n", "primary_slot_name = '$name'", 'hot_standby_feedback = on',
+		"primary_conninfo = '" . $primary->connstr . " user=postgres dbname=postgres application_name=$name'", $conf // ());
+	$node->start;
+	return $node;
+}
+
 my $pairs = 0;
 
 sub new
@@ -125,7 +154,7 @@ sub _cluster
 	my $options = $self->{options};
 	return $self->{$side} //= new_cluster(
 		$side . $self->{suffix},
-		side => $side,
+		side => $side eq 'source' && $options->{bare} ? 'bare' : $side,
 		tcp => $options->{tcp},
 		conf => join("\n", grep { defined } @$options{ 'conf', "${side}_conf" }));
 }

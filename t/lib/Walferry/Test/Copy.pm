@@ -32,7 +32,7 @@ sub schema_of
 			'--exclude-schema=walferry*', @args, $s->$conninfo
 		]);
 	croak $result->{stderr} if $result->{exit};
-	my $script = $result->{stdout};
+	my $script = $result->{stdout} =~ s/^\w+ EVENT TRIGGER walferry_[^;]*;\n//mgr;
 
 	# Versions differ in the defaults of "public", in multiranges, and in how they print a view.
 	if ($s->source->pg_version->major ne $s->target->pg_version->major)

@@ -12,6 +12,8 @@ package Walferry::Test::Scenario;
 #   source_file($path)           a script, under the database's output formats
 #   source_session, target_session
 #                                a PostgreSQL::Test::BackgroundPsql
+#   fail_over($side, $node)      from now on that cluster is the "source" or the "target"
+#   conninfo_of(@nodes)          its database, on any of these clusters
 #   tempdir                      a folder for this scenario
 #   config($yaml)                write a file; returns its path
 #
@@ -76,6 +78,20 @@ sub source          { return shift->{source}; }
 sub target          { return shift->{target}; }
 sub source_conninfo { return shift->_conninfo('source'); }
 sub target_conninfo { return shift->_conninfo('target'); }
+
+sub fail_over
+{
+	my ($self, $side, $node) = @_;
+	$self->{$side} = $node;
+	return;
+}
+
+sub conninfo_of
+{
+	my ($self, @nodes) = @_;
+	return sprintf 'host=%s port=%s user=postgres dbname=%s', join(',', map { $_->host } @nodes),
+	  join(',', map { $_->port } @nodes), $self->{name};
+}
 
 sub _conninfo
 {

@@ -28,7 +28,7 @@ sub _dump
 		]);
 	croak "pg_dump failed: $result->{stderr}" if $result->{exit};
 	return join q{}, grep { !/\A(?:--|\\|\n)|EXTENSION.* walferry\b|pg_attver/ }
-	  split /^/, $result->{stdout};
+	  split /^/, $result->{stdout} =~ s/^\w+ EVENT TRIGGER walferry_[^;]*;\n//mgr;
 }
 
 # Versions spell some definitions differently, so the source's schema takes a
