@@ -200,7 +200,7 @@ SELECT a.place, jsonb_strip_nulls(jsonb_build_object(
         'expression', CASE WHEN a.attgenerated <> '' THEN f.oid END),
     'incomplete', a.attgenerated <> '' AND $2 IS NOT NULL OR NULL,
     'layout', jsonb_build_array(a.attname, a.atttypid::int8, a.atttypmod, a.xid::text::int8, a.atthasmissing,
-                                coalesce(f.oid::int8, 0), coalesce(f.xid::text::int8, 0)),
+                                coalesce(f.oid::int8, 0), coalesce(f.xid::text::int8, 0), a.attgenerated),
     'collation', nullif(a.attcollation, y.typcollation)::regcollation::text,
     'not_null', a.attnotnull AND k.convalidated IS NOT FALSE OR NULL,
     'not_null_name', CASE WHEN k.conislocal AND k.convalidated THEN k.conname END,

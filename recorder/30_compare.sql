@@ -173,7 +173,7 @@ BEGIN
                        (SELECT description FROM pg_description WHERE (objoid, classoid, objsubid) = (a.attrelid, 'pg_class'::regclass, a.attnum) LIMIT 1),
                        CASE WHEN a.attgenerated <> '' OR a.attidentity <> '' OR a.attnotnull AND named_not_null THEN a.attrelid END)::text COLLATE "C"),
                    a.stamp, jsonb_build_object('layout', jsonb_build_array(a.attname, a.atttypid::int8, a.atttypmod, a.xid::text::int8, a.atthasmissing,
-                                                                           coalesce(f.oid::int8, 0), coalesce(f.xid::text::int8, 0))),
+                                                                           coalesce(f.oid::int8, 0), coalesce(f.xid::text::int8, 0), a.attgenerated)),
                    NULL)::walferry.recorder_objects
         FROM (SELECT ''::"char" AS attcompression) older, unnest(relations) r (oid),
         LATERAL (SELECT *, ctid AS place, xmin AS xid, concat(xmin, '/', cmin) AS stamp, attcompression AS compression FROM pg_attribute

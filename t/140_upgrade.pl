@@ -366,8 +366,8 @@ subtest 'the current client with the old library' => sub {
 	my $RECORDERS = 'SELECT DISTINCT evtfoid::regproc FROM pg_event_trigger';
 	my $migration = $s->source_session;
 	$migration->query_safe('BEGIN; CREATE VIEW earlier AS SELECT 1');
-	my $run = $s->start('run', '--verbose');
-	$s->wait_for_source(q{SELECT count(*) > 0 FROM pg_stat_activity WHERE application_name ~ 'walferry' AND query ~ 'pg_locks|recorder'});
+	my $run = $s->start('run');
+	$run->wait_for_log(qr/waiting for transactions with DDL/);
 	$s->source_sql('CREATE VIEW meanwhile AS SELECT 1');
 	is($s->source_sql($RECORDERS), 'walferry.ddl_on_event', 'the old recorder stays while a migration is open');
 	$migration->query_safe('CREATE VIEW later AS SELECT 1; COMMIT');
@@ -389,7 +389,7 @@ subtest 'the update' => sub {
 	my $run = $replication->start('run');
 	$replication->wait_for_catchup;
 
-	my $old_recorder = $late[0];
+	my $old_recorder = $updated{'an extension with grants, which records DDL'};
 	my $migration = $old_recorder->source_session;
 	$migration->query_safe('BEGIN; CREATE TABLE during (id int PRIMARY KEY)');
 	my (undef, undef, $error) = $old_recorder->source->psql($old_recorder->dbname, 'ALTER EXTENSION walferry UPDATE');

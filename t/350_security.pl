@@ -103,8 +103,8 @@ for my $decoder (qw(walferry pgoutput))
 	like($s->walferry_ok([ 'check', @role ])->{stdout}, qr/^warning: .* may not read large objects/m,
 		'large objects of another role');
 	my @ddl = (@role, '--ddl', 'replicate');
-	my ($fix) = $s->walferry_exits([ 'check', @ddl ], 3)->{stdout} =~ /fix: (CREATE EXTENSION.*)/;
-	$s->source_sql($fix);
+	my ($fix) = $s->walferry_exits([ 'check', @ddl ], 3)->{stdout} =~ /fix: .*"walferry (--generate.*?)"/;
+	$s->source_sql(walferry(split q{ }, $fix)->{stdout});
 	$s->walferry_ok([ 'check', @ddl ], 'a superuser starts the recording of DDL');
 	$s->sync(@ddl);
 	$s->source_sql('ALTER TABLE parents ADD COLUMN added int DEFAULT 7');
@@ -120,7 +120,7 @@ for my $decoder (qw(walferry pgoutput))
 			qr/does not allow walferry\n  fix: ALTER SYSTEM/, 'a plugin that is not allowed');
 		$s->walferry_ok(['check'], 'is no problem for a role that may allow it');
 	}
-	$s->walferry_exits([ 'drop', as_role($s, 'nobody') ], 0, qr/superuser/, 'drop says what it must leave');
+	$s->walferry_exits([ 'drop', as_role($s, 'nobody') ], 0, qr/administrator/, 'drop says what it must leave');
 	$s->finish;
 }
 

@@ -45,10 +45,10 @@ subtest 'with and without a run' => sub {
 	$s->finish;
 };
 
-subtest 'the way out of an update without identity' => sub {
+subtest 'the way out of an update without identity, where the table is not copied unasked' => sub {
 	my $s = $pair->scenario('identity');
 	$s->source_sql('CREATE TABLE log (n int); CREATE TABLE other (n int); INSERT INTO log VALUES (1), (2)');
-	$s->sync;
+	$s->sync('--two-way');
 	$s->source_sql('BEGIN; INSERT INTO other VALUES (1); UPDATE log SET n = 3 WHERE n = 1; INSERT INTO log VALUES (4); COMMIT');
 
 	my $stop = $s->walferry_exits([ 'run', '--until', 'now' ], 4, qr/no replica identity/);

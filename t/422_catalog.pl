@@ -239,14 +239,9 @@ for my $ddl ('REVOKE SELECT ON t FROM reader', 'ALTER TABLE t RENAME TO u', 'ALT
 			SQL
 		$s->sync(qw(--ddl stop));
 		$s->source_sql($ddl);
-		my $first = $s->walferry(qw(cutover --fence --no-verify));
-		if ($first->{exit} != 0)
-		{
-			like($first->{stderr}, qr/not up.*schema-diff/s, 'the cutover is refused, and points at schema-diff');
-			$s->walferry_ok([qw(schema-diff --apply --drop)]);
-			$s->walferry_ok([qw(cutover --fence --no-verify)]);
-		}
+		$s->walferry_ok([qw(cutover --fence --no-verify)]);
 		$s->walferry_ok(['drop']);
+		is($s->target_sql('DROP TABLE part; SELECT count(*) FROM parts'), 0, 'the partition is detached') if $ddl =~ /DROP/;
 		$s->is_equal('ready is true');
 		is_same_script(schema_of($s, 'target'), schema_of($s, 'source'), 'of the catalog too');
 		$s->finish;

@@ -32,8 +32,9 @@ sub refuses_and_recovers
 	$s->walferry_exits([ 'cutover', '--fence' ], 1, qr/$pattern.*The fence is not up/s);
 	is($s->target_sql('TABLE t'), $before, 'nothing is applied across the gap');
 
-	my ($drop, $run) = map { [split] } $refusal->{stderr} =~ /"walferry ([^"]+)"/g;
-	$s->walferry_ok($drop, "the hint's @$drop");
+	my ($before_run, $command) = $refusal->{stderr} =~ /(.*?)"walferry (run [^"]+)"/s;
+	my $run = [ split q{ }, $command ];
+	$s->walferry_ok([split], "the hint's $_") for $before_run =~ /"walferry ([^"]+)"/g;
 	$s->walferry_ok([ @$run, '--until', 'now' ], "the hint's @$run");
 	$s->is_equal;
 	$s->finish;

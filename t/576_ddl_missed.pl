@@ -99,6 +99,18 @@ $s->walferry_ok([qw(resync public.t)]);
 is_mended($s, 'and resync does without it');
 $s->finish;
 
+$s = $pair->scenario('name handed on');
+$s->source_sql($TABLE);
+$s->sync;
+for my $looked (0, 1)
+{
+	unrecorded($s, "ALTER TABLE t RENAME cents TO cents$looked");
+	$s->sync if $looked;
+	$s->source_sql('ALTER TABLE t ADD cents int DEFAULT 8');
+	is_mended($s, 'a record that also has the rename which was missed');
+}
+$s->finish;
+
 $s = $pair->scenario('cutover');
 $s->source_sql($TABLE);
 my $run = $s->start('run');

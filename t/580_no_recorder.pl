@@ -92,6 +92,35 @@ for my $pair ($hosted, $own // ())
 	};
 }
 
+subtest 'several changes in one backlog' => sub {
+	begin($hosted, 'backlog');
+	follows(q{ALTER TABLE p ADD d int DEFAULT 81; ALTER TABLE t ADD d int}, 0);
+	follows(q{ALTER TABLE p DETACH PARTITION p1; ALTER TABLE p ADD e int DEFAULT 89; ALTER TABLE p RENAME d TO f}, 0);
+	follows(q{ALTER TABLE p ADD g int DEFAULT 19; ALTER TABLE p DETACH PARTITION p2; VACUUM FULL p}, 1);
+	follows(q{INSERT INTO p VALUES (202); ALTER TABLE p DROP n; CREATE TABLE p5 PARTITION OF p DEFAULT; INSERT INTO p VALUES (1)}, 0);
+	follows(q{ALTER TABLE t ADD c int; UPDATE t SET c = 1; ALTER TABLE t RENAME c TO k; ALTER TABLE t ADD c int}, 1);
+	follows(q{ALTER TABLE t ADD x int; UPDATE t SET x = 1; ALTER TABLE t DROP x; ALTER TABLE t ADD x int}, 1);
+	follows(q{ALTER TABLE t ADD y int GENERATED ALWAYS AS (n * 2) STORED}, 1);
+	follows(q{ALTER TABLE t ALTER y DROP EXPRESSION; UPDATE t SET y = 99 WHERE id = 1}, 1);
+
+	follows(q{CREATE TYPE state AS ENUM ('pending', 'done'); CREATE TYPE pair AS (x int, y int);
+		ALTER TABLE t ADD s state DEFAULT 'pending', ADD pairs pair[]; UPDATE t SET pairs = '{"(1,2)"}'}, 0);
+	follows(q{ALTER TYPE state ADD VALUE 'lost' BEFORE 'done'; INSERT INTO t (s) VALUES ('lost')}, 0);
+	follows(q{INSERT INTO t (n) VALUES (5); ALTER TYPE state RENAME VALUE 'pending' TO 'queued'; INSERT INTO t (n) VALUES (6)}, 0);
+	follows(q{ALTER TYPE state RENAME VALUE 'lost' TO 'failed'; ALTER TYPE state RENAME VALUE 'queued' TO 'lost'; INSERT INTO t (n) VALUES (7)}, 1);
+	follows(q{ALTER TYPE pair DROP ATTRIBUTE y; ALTER TYPE pair ADD ATTRIBUTE y int}, 1);
+	is_same_schema($s, 'the schemas agree');
+
+	follows(q{CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (id int PRIMARY KEY REFERENCES parent);
+		INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1)}, 0);
+	follows(q{CREATE TABLE rebuilt (id bigint PRIMARY KEY, n int); INSERT INTO rebuilt VALUES (1, 2);
+		DROP TABLE parent CASCADE; ALTER TABLE rebuilt RENAME TO parent}, 0);
+
+	deploy('ALTER TABLE t ALTER old DROP NOT NULL; INSERT INTO t (old) VALUES (NULL)');
+	$s->walferry_exits([ qw(run --until now), @owner ], 4, qr/schema-diff/, 'a constraint is left to schema-diff');
+	$s->finish;
+};
+
 subtest 'a running client' => sub {
 	begin($hosted, 'running');
 	my $run = $s->start('run', @owner);
@@ -167,15 +196,18 @@ subtest 'schema-diff knows a rename' => sub {
 	$s->finish;
 };
 
-subtest 'an excluded column is not let through by a rename' => sub {
-	$s = $hosted->scenario('excluded', createdb => 'OWNER app');
-	@owner = ('--source', $s->source_conninfo . ' user=app', '--config', $s->config('{tables: {public.t: {exclude-columns: [word]}}}'));
-	deploy($TABLES);
-	$s->sync(@owner);
-	deploy(q{ALTER TABLE t RENAME word TO name; INSERT INTO t (name) VALUES ('x')});
-	isnt($s->walferry(qw(run --until now), @owner)->{exit}, 0, 'the run stops');
-	is($s->target_sql(q{SELECT count(*) FROM pg_attribute WHERE attrelid = 't'::regclass AND attname IN ('word', 'name')}), 0, 'and the target has no such column');
-	$s->finish;
-};
+for my $rename ('ALTER TABLE t RENAME word TO name; ALTER TABLE t ADD word text', 'ALTER TABLE t RENAME TO u; CREATE TABLE t (LIKE u)')
+{
+	subtest "an excluded column is not let through: $rename" => sub {
+		$s = $hosted->scenario('excluded', createdb => 'OWNER app');
+		@owner = ('--source', $s->source_conninfo . ' user=app', '--config', $s->config('{tables: {public.t: {exclude-columns: [word]}}}'));
+		deploy($TABLES);
+		$s->sync(@owner);
+		deploy("$rename; INSERT INTO t VALUES (9, 9, 'x', 'y')");
+		$s->walferry_exits([ @$_, @owner ], 4, qr/excludes column "word".*under its new name/s) for [qw(run --until now)], [qw(schema-diff --apply)];
+		is($s->target_sql(q{SELECT count(*) FROM pg_attribute WHERE attrelid = 't'::regclass AND attname IN ('word', 'name')}), 0, 'and the target has no such column');
+		$s->finish;
+	};
+}
 
 done_testing();

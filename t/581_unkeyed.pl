@@ -24,7 +24,8 @@ for my $decoder (decoders())
 			'BEGIN; CREATE TABLE pairs (a int, b int); INSERT INTO pairs VALUES (1, 1), (1, 1); UPDATE pairs SET b = 2; COMMIT',
 			'CREATE TABLE scratch (a int); INSERT INTO scratch VALUES (1); DELETE FROM scratch; DROP TABLE scratch; INSERT INTO keyed VALUES (1)',
 			'DELETE FROM pairs WHERE ctid = (SELECT min(ctid) FROM pairs); ALTER TABLE pairs ADD PRIMARY KEY (a); UPDATE pairs SET b = 3',
-			'ALTER TABLE keyed DROP CONSTRAINT keyed_pkey; UPDATE keyed SET id = 2; ALTER TABLE keyed ADD PRIMARY KEY (id); UPDATE keyed SET id = 3')
+			'ALTER TABLE keyed DROP CONSTRAINT keyed_pkey; UPDATE keyed SET id = 2; ALTER TABLE keyed ADD PRIMARY KEY (id); UPDATE keyed SET id = 3',
+			'ALTER TABLE keyed DROP CONSTRAINT keyed_pkey; UPDATE keyed SET id = 4')
 		{
 			$s->source_sql($sql);
 			$s->sync;

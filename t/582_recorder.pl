@@ -30,8 +30,8 @@ is($s->source_sql(q{SELECT count(*) FROM pg_available_extensions WHERE name = 'w
 my $holder = $s->source_session;
 $holder->query_safe('BEGIN; LOCK TABLE busy');
 for my $sql (
-	'GRANT SELECT ON busy TO reader',
-	'GRANT UPDATE (m) ON busy TO reader',
+	# From version 18 on these take a lock themselves.
+	$s->source->pg_version < 18 ? ('GRANT SELECT ON busy TO reader', 'GRANT UPDATE (m) ON busy TO reader') : (),
 	'GRANT INSERT ON ALL TABLES IN SCHEMA public TO reader',
 	q{ALTER TYPE mood RENAME VALUE 'sad' TO 'low'},
 	q{ALTER TYPE mood ADD VALUE 'glad'},

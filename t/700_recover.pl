@@ -58,6 +58,52 @@ for my $decoder (decoders())
 	};
 }
 
+subtest 'what was done in the gap, and on the target' => sub {
+	my $s = $pair->scenario('gap');
+	$s->source_sql($TABLES . <<~'SQL');
+		GRANT SELECT ON t TO PUBLIC;
+		CREATE FUNCTION f(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1';
+		CREATE TABLE made (id int PRIMARY KEY, g int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO made VALUES (1);
+		CREATE TABLE called (id int PRIMARY KEY, g int GENERATED ALWAYS AS (f(id)) STORED); INSERT INTO called VALUES (1);
+		SQL
+	$s->sync;
+	$s->target_sql('REVOKE SELECT ON t FROM PUBLIC; REVOKE TEMPORARY ON DATABASE ' . $s->dbname . ' FROM PUBLIC');
+	lose_slot($s);
+	$s->source_sql(<<~'SQL');
+		DELETE FROM bag WHERE n = 1; ALTER TABLE bag ADD UNIQUE (n); CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM bag;
+		ALTER TABLE made ALTER g DROP EXPRESSION; UPDATE made SET g = 7;
+		CREATE OR REPLACE FUNCTION f(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT -$1'; UPDATE called SET id = id;
+		SQL
+	$s->walferry_exits([ @RUN, '--recover' ], 4, qr/generated column of public.called.*schema-diff/s, 'a row that cannot be mended stops it');
+	$s->target_sql(q{CREATE OR REPLACE FUNCTION f(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT -$1'});
+	$s->sync;
+	$s->is_equal('the rows agree, of a new materialized view too');
+	is($s->target_sql(q{SELECT count(*) FROM pg_constraint WHERE conname = 'bag_n_key'}), 1, 'a constraint comes after the rows');
+	is($s->target_sql(q{SELECT has_table_privilege('public', 't', 'SELECT') OR has_database_privilege('public', current_database(), 'TEMP')}),
+		'f', 'what was revoked on the target stays so');
+	like(warnings_of($s), qr/catalogs differ/, 'and is warned of');
+	$s->finish;
+};
+
+subtest 'a restored source gives an OID to another table' => sub {
+	my $s = Walferry::Test->new->scenario('restored');
+	my ($source, $image) = ($s->source, $s->source->backup_dir . '/image');
+	$s->sync;
+	$source->stop;
+	PostgreSQL::Test::Utils::system_or_bail('cp', '-Rp', $source->data_dir, $image);
+	$source->start;
+	my $oid = $s->source_sql(q{CREATE TABLE prices (id int PRIMARY KEY); GRANT SELECT ON prices TO PUBLIC; SELECT 'prices'::regclass::oid});
+	$s->sync;
+	$source->stop;
+	rename $source->data_dir, "$image.lost" and rename $image, $source->data_dir or BAIL_OUT("could not restore the source: $!");
+	$source->start;
+	is($s->source_sql(q{CREATE TABLE salaries (id int PRIMARY KEY); INSERT INTO salaries VALUES (1); SELECT 'salaries'::regclass::oid}), $oid, 'it has the OID');
+	$s->sync('--recover');
+	$s->is_equal('the rows agree');
+	is_same_schema($s, 'and it has nothing of the other table');
+	$s->finish;
+};
+
 subtest 'a recovery that is killed' => sub {
 	my $s = $pair->scenario('killed');
 	$s->source_sql($TABLES);

@@ -129,6 +129,29 @@ warn_of_rounding(RelMap *relmap, const RelMapEntry *rel, Error *error)
 	return ok;
 }
 
+/* Columns that the stream is yet to add come in their order, unless one had a later one's name. */
+static bool
+is_ambiguous(const Relation *relation, const json_t *note)
+{
+	const char *number;
+	const json_t *unused;
+
+	json_object_foreach (json_object_get(note, "unfinished"), number, unused)
+	{
+		int64 own = strtol(number, NULL, 10);
+		const char *name = layout_column_name(layout_of(note), own);
+
+		for (int i = 0;
+			 name != NULL && relation_column(relation, name) < 0 && i < relation->column_count; i++)
+		{
+			if (relation->columns[i].number == 0 &&
+				layout_column_number(layout_of(note), relation->columns[i].name) > own)
+				return true;
+		}
+	}
+	return false;
+}
+
 /*
  * The target's columns have the names that the table's noted layout has. The stream may be before
  * or after a rename that no record tells of, so its columns are known by their numbers.
@@ -157,6 +180,7 @@ recall_names(RelMap *relmap, RelMapEntry **rels, const Oid *oids, int count, Err
 						   : relation->columns[i].name;
 		}
 		rels[row]->names = names;
+		rels[row]->ambiguous = is_ambiguous(relation, note);
 	}
 	return conn_discard(notes);
 }

@@ -20,7 +20,7 @@ pair_columns(RelMapEntry *rel, Arena *arena, Error *error)
 				(MappedColumn){.source = i, .name = rel->names[i], .target = target};
 		complete &= name == NULL || target != NULL || rel_may_lack(rel, column);
 	}
-	return (rel->table->exists && complete) || schema_mismatch_error(rel, error);
+	return (rel->table->exists && complete && !rel->ambiguous) || schema_mismatch_error(rel, error);
 }
 
 static MappedColumn *

@@ -52,6 +52,7 @@ typedef struct RelMapEntry
 	Lsn copy_lsn;		/* transactions up to here are in the copy */
 	bool unkeyed;		/* as TrackedTable has it */
 	bool must_stop;		/* at a change without a key, since the table cannot be copied again */
+	bool ambiguous;		/* a name of its columns may have been another column's then */
 	const char **names; /* of the relation's columns, as the config and the target know them */
 	Ties ties;
 	TableStats *stats;

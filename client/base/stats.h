@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/pace.h"
 
 #define STATS_OPERATIONS 4	   /* indexed by ChangeOp */
 #define STATS_CONFLICT_KINDS 8 /* indexed by ConflictKind */
@@ -46,6 +47,7 @@ typedef struct Stats
 	Counter copy_bytes_total; /* an estimate */
 	Counter copy_bytes_done;
 	Counter copy_rows;
+	Pace paces[WORKS];
 	TableStats *_Atomic tables; /* a list that only grows at its head */
 	Hash *tables_by_name;
 } Stats;

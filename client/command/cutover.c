@@ -29,7 +29,7 @@ print_copied(const json_t *result)
 	if (field_text(result, "lsn") != NULL)
 		printf("applied up to %s\n", field_text(result, "lsn"));
 	if (field_number(result, "unlogged_tables_copied") > 0)
-		printf("unlogged tables: " INT64_FORMAT " copied again\n",
+		printf("tables that are unlogged or have no key: " INT64_FORMAT " copied again\n",
 			   field_number(result, "unlogged_tables_copied"));
 	if (field_flag(result, "repeated"))
 		printf("unlogged tables and large objects: left alone, since the target has taken over\n");

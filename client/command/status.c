@@ -4,6 +4,7 @@
 #include "postgres_fe.h"
 
 #include "command/verbs.h"
+#include "base/pace.h"
 
 #define LABEL_WIDTH 14
 #define WARNINGS_SHOWN 5
@@ -177,6 +178,14 @@ print_status(const json_t *status)
 		print_field("recovering",
 					"until \"walferry run\" has mended all tables, they are of different times");
 	print_source(status);
+	for (Work work = 0; work < WORKS; work++)
+	{
+		const json_t *pace = json_object_get(json_object_get(status, "progress"), work_name(work));
+
+		if (json_is_object(pace))
+			print_field(work == WORK_CATCH_UP ? "catching up" : work_name(work), "%s",
+						pace_describe(pace).text);
+	}
 	if (has(status, "phase") && strcmp(field_text(status, "phase"), "none") != 0)
 	{
 		print_tables(json_object_get(status, "tables"));

@@ -73,6 +73,7 @@ typedef struct ReplicationSpec
 	int jobs;
 	int batch_rows;
 	int64 split_size; /* bytes */
+	int64 max_rate;	  /* bytes a second that are read from the source's tables; 0 for no limit */
 	const char *pg_dump;
 	int64 segment_size;	  /* bytes */
 	int segment_age;	  /* seconds */

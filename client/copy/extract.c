@@ -113,6 +113,13 @@ extract_keep_encoding(Extract *extract, const char *encoding)
 	extract->leader->kept_encoding = encoding;
 }
 
+void
+extract_set_pace(Extract *extract, int64 max_rate, Pace *pace)
+{
+	extract->throttle.bytes_per_second = max_rate;
+	extract->pace = pace;
+}
+
 const Manifest *
 extract_manifest(const Extract *extract)
 {

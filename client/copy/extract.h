@@ -20,6 +20,9 @@ extern Extract *extract_open(const Endpoint *endpoint, const Snapshot *snapshot,
 
 /* Before extract_lock: has the rows read in this kept encoding, and not in UTF-8. */
 extern void extract_keep_encoding(Extract *extract, const char *encoding);
+/* Before its rows are read: holds them to this many bytes a second, or 0, and counts the waits. */
+extern void extract_set_pace(Extract *extract, int64 max_rate, Pace *pace);
+
 /* It lives until extract_close. */
 extern const Manifest *extract_manifest(const Extract *extract);
 /* Takes NULL. */

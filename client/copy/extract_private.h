@@ -29,6 +29,8 @@ struct Extract
 	Manifest manifest;
 	ListedTable **locked;
 	int locked_count;
+	Throttle throttle;
+	Pace *pace;
 };
 
 /* Makes it ERROR_OUTDATED, worth a retry, and returns false. */

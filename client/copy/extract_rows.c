@@ -30,6 +30,7 @@ typedef struct ExtractRows
 	int piece_rows;
 	char *row; /* too large to be gathered, and so a piece of its own */
 	int row_length;
+	int64 given_at; /* when the last piece was handed on; 0 before a table's first */
 	bool row_given;
 } ExtractRows;
 
@@ -157,6 +158,7 @@ extract_rows_start(void *context, const RowRequest *request, Error *error)
 	bool ok;
 
 	rows->table = request->table->table;
+	rows->given_at = 0;
 	appendStringInfo(&sql,
 					 "ROLLBACK TO " EXTRACT_SAVEPOINT ";"
 					 "LOCK TABLE ONLY %s IN ACCESS SHARE MODE NOWAIT; EXECUTE check_table (%u, ",
@@ -211,12 +213,16 @@ gather_rows(ExtractRows *rows, Error *error)
 	return true;
 }
 
-/* Its pieces hold whole rows. */
+/* Its pieces hold whole rows. The time between two calls is what writing a piece takes. */
 static int
 extract_rows_read(void *context, const char **data, Error *error)
 {
 	ExtractRows *rows = context;
+	Pace *pace = rows->extract->pace;
+	int length;
 
+	rows->given_at = rows->given_at != 0 ? rows->given_at : clock_steady();
+	pace_count_wait(pace, SLOWER_TARGET, &rows->given_at);
 	if (rows->row_given)
 	{
 		PQfreemem(rows->row);
@@ -228,7 +234,13 @@ extract_rows_read(void *context, const char **data, Error *error)
 		return -1;
 	rows->row_given = rows->piece.len == 0 && rows->row != NULL;
 	*data = rows->row_given ? rows->row : rows->piece.data;
-	return rows->row_given ? rows->row_length : rows->piece.len;
+	length = rows->row_given ? rows->row_length : rows->piece.len;
+
+	pace_count_wait(pace, SLOWER_SOURCE, &rows->given_at);
+	if (!throttle_wait(&rows->extract->throttle, length, rows->own->abort, error))
+		return -1;
+	pace_count_wait(pace, SLOWER_LIMIT, &rows->given_at);
+	return length;
 }
 
 /* The trailer of the binary form counts as a row. */

@@ -377,8 +377,9 @@ load_failed(Conn *target, const TableLoad *load, Error *error)
 			error,
 			"A regclass value names a relation that the target lacks. Include or create that, or put the column under exclude-columns.");
 	else if (error_is(error, "22") || error_is(error, "23"))
-		error_hint(error, "The target's table refuses a row of the source's. Change the table or "
-						  "the row, and run again.");
+		error_hint(
+			error,
+			"The target's table refuses a row of the source's. Change the table or the row, and run again. \"walferry schema-diff --drop\" shows where the table is defined otherwise.");
 	return error_wrap(error, "could not copy %s.%s", load->source->table.schema,
 					  load->source->table.name);
 }

@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "copy/workers.h"
+#include "state/state.h"
+#include "copy/index_progress.sql.h"
 
 #define STORE_MICROS (MICROS_PER_SECOND / 2)
 #define LOG_MICROS (10 * MICROS_PER_SECOND)
@@ -77,7 +79,7 @@ draw(const Progress *progress)
 	Totals totals = add_up(progress);
 	scoped_string(lines);
 	char name[4 * NAME_WIDTH];
-	char note[80];
+	char note[192];
 	int bars = 0;
 
 	for (int i = 0; i < progress->count && bars < TABLE_BARS; i++)
@@ -99,20 +101,62 @@ draw(const Progress *progress)
 	snprintf(name, sizeof(name), "indexes %d/%d", progress->indexes_done, progress->indexes_total);
 	if (progress->indexes_total > 0)
 		append_bar(&lines, name, percent(progress->indexes_done, progress->indexes_total), "");
+	for (Work work = WORK_COPY; work <= WORK_INDEXES; work++)
+	{
+		if (progress->stats->paces[work].active)
+			appendStringInfo(&lines, "%-7s %.*s\n", work_name(work), Max(terminal_width() - 9, 0),
+							 pace_text(&progress->stats->paces[work]).text);
+	}
 	log_set_footer(lines.data);
 }
 
 static void
-log_line(const Progress *progress, int64 now)
+log_line(const Progress *progress)
 {
+	const Pace *paces = progress->stats->paces;
 	Totals totals = add_up(progress);
-	double seconds = (double) (now - progress->started) / MICROS_PER_SECOND;
 
-	log_info("copied %s of %s (%d%%) at %s/s; %d of %d tables, %d of %d indexes",
-			 text_size(totals.bytes_done).text, text_size(totals.bytes).text,
-			 percent(totals.bytes_done, totals.bytes),
-			 text_size((int64) ((double) totals.bytes_done / seconds)).text, totals.tables_done,
-			 progress->count, progress->indexes_done, progress->indexes_total);
+	if (paces[WORK_COPY].active)
+		log_info("copied %s of %s (%d%%), %d of %d tables: %s", text_size(totals.bytes_done).text,
+				 text_size(totals.bytes).text, percent(totals.bytes_done, totals.bytes),
+				 totals.tables_done, progress->count, pace_text(&paces[WORK_COPY]).text);
+	if (paces[WORK_INDEXES].active)
+		log_info("built %d of %d indexes: %s", progress->indexes_done, progress->indexes_total,
+				 pace_text(&paces[WORK_INDEXES]).text);
+}
+
+static void
+measure_pace(Progress *progress)
+{
+	Pace *paces = progress->stats->paces;
+	Totals totals = add_up(progress);
+	int64 built = progress->index_bytes_done +
+				  (int64) (progress->running_share * (double) progress->index_bytes_running);
+
+	/* A build that begins lowers the average. */
+	built = Max(built, progress->pacers[WORK_INDEXES].done);
+	if (totals.tables_done < progress->count)
+		pacer_sample(&progress->pacers[WORK_COPY], &paces[WORK_COPY], totals.bytes_done,
+					 totals.bytes - totals.bytes_done);
+	else
+		paces[WORK_COPY].active = false;
+	if (built + progress->index_bytes_running > 0)
+		pacer_sample(&progress->pacers[WORK_INDEXES], &paces[WORK_INDEXES], built,
+					 progress->index_bytes - built);
+}
+
+static bool
+ask_index_builds(Progress *progress, Error *error)
+{
+	PGresult *share;
+
+	progress->running_share = 0;
+	if (progress->index_bytes_running == 0)
+		return true;
+	share = conn_select(progress->target, error, index_progress_sql);
+	if (share != NULL)
+		progress->running_share = strtod(result_text(share, 0, 0), NULL);
+	return conn_discard(share);
 }
 
 /* For "status". */
@@ -129,13 +173,15 @@ store(const Progress *progress, Error *error)
 			sql_rows_add(&rows, text_number(load->source->oid).text,
 						 text_number(load_progress(load)).text, text_number(load->rows).text);
 	}
-	return tables_copy_progressed(progress->target, progress->name, &rows, error);
+	return tables_copy_progressed(progress->target, progress->name, &rows, error) &&
+		   state_store_paces(progress->target, progress->name, progress->stats->paces, error);
 }
 
 void
 progress_begin(Progress *progress)
 {
-	progress->started = progress->last_stored = progress->last_logged = clock_steady();
+	progress->last_stored = progress->last_logged = clock_steady();
+	measure_pace(progress);
 	if (log_is_terminal())
 		draw(progress);
 }
@@ -144,22 +190,24 @@ bool
 progress_show(Progress *progress, Error *error)
 {
 	int64 now = clock_steady();
+	measure_pace(progress);
 
 	if (log_is_terminal())
 		draw(progress);
 	else if (now - progress->last_logged >= LOG_MICROS)
 	{
-		log_line(progress, now);
+		log_line(progress);
 		progress->last_logged = now;
 	}
 	if (now - progress->last_stored < STORE_MICROS)
 		return true;
 	progress->last_stored = now;
-	return store(progress, error);
+	return ask_index_builds(progress, error) && store(progress, error);
 }
 
 void
-progress_end(void)
+progress_end(const Progress *progress)
 {
+	progress->stats->paces[WORK_COPY].active = progress->stats->paces[WORK_INDEXES].active = false;
 	log_set_footer(NULL);
 }

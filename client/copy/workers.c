@@ -47,6 +47,8 @@ typedef struct Crew
 	bool source_done;
 	int running;
 	int indexes_done;
+	int64 index_bytes_done; /* these two as in Progress */
+	int64 index_bytes_running;
 	bool failed;
 	Error *error;
 } Crew;
@@ -311,6 +313,13 @@ run_task(Worker *worker, const Task *task, Error *error)
 					  job->step_count - job->index_count, error);
 }
 
+/* A table whose rows came in an earlier run is of unknown size. */
+static int64
+index_weight(const Job *job, int indexes)
+{
+	return indexes * (job->load != NULL ? Max(job->load->source->bytes, 1) : LARGE_TABLE_BYTES);
+}
+
 static void *
 work(void *argument)
 {
@@ -322,15 +331,18 @@ work(void *argument)
 	pthread_mutex_lock(&crew->mutex);
 	while (take_task(worker, &task))
 	{
+		int indexes = task.part >= 0 ? 0 : task.index < 0 ? task.job->index_count : 1;
 		bool ok;
 
+		crew->index_bytes_running += index_weight(task.job, indexes);
 		pthread_mutex_unlock(&crew->mutex);
 		ok = run_task(worker, &task, &error);
 		pthread_mutex_lock(&crew->mutex);
 		if (!ok)
 			fail(crew, &error);
-		else if (task.part < 0)
-			crew->indexes_done += task.index < 0 ? task.job->index_count : 1;
+		crew->indexes_done += indexes;
+		crew->index_bytes_running -= index_weight(task.job, indexes);
+		crew->index_bytes_done += index_weight(task.job, indexes);
 	}
 	close_reader(worker);
 	conn_close(worker->runner.target);
@@ -415,10 +427,14 @@ watch(Crew *crew)
 	Progress progress = {.target = order->target,
 						 .name = order->options->name,
 						 .loads = order->loads,
-						 .count = order->load_count};
+						 .count = order->load_count,
+						 .stats = order->options->stats};
 
 	for (int i = 0; i < crew->job_count; i++)
+	{
 		progress.indexes_total += crew->jobs[i].index_count;
+		progress.index_bytes += index_weight(&crew->jobs[i], crew->jobs[i].index_count);
+	}
 	progress_begin(&progress);
 	while (crew->running > 0)
 	{
@@ -430,13 +446,15 @@ watch(Crew *crew)
 		if (pthread_cond_timedwait(&crew->ended, &crew->mutex, &until) == 0 || crew->failed)
 			continue;
 		progress.indexes_done = crew->indexes_done;
+		progress.index_bytes_done = crew->index_bytes_done;
+		progress.index_bytes_running = crew->index_bytes_running;
 		pthread_mutex_unlock(&crew->mutex);
 		ok = progress_show(&progress, &error);
 		pthread_mutex_lock(&crew->mutex);
 		if (!ok)
 			fail(crew, &error);
 	}
-	progress_end();
+	progress_end(&progress);
 }
 
 static void

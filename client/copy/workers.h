@@ -45,7 +45,16 @@ typedef struct Progress
 	int indexes_total;
 	int indexes_done;
 
-	int64 started;
+	/* The sizes of the tables of all indexes, of those that are built, and of those that are being
+	 * built. */
+	int64 index_bytes;
+	int64 index_bytes_done;
+	int64 index_bytes_running;
+	double running_share; /* how far those are */
+
+	Stats *stats;
+	Pacer pacers[WORKS];
+
 	int64 last_stored;
 	int64 last_logged;
 } Progress;
@@ -53,6 +62,6 @@ typedef struct Progress
 extern void progress_begin(Progress *progress);
 extern bool progress_show(Progress *progress, Error *error);
 /* Removes the bars. */
-extern void progress_end(void);
+extern void progress_end(const Progress *progress);
 
 #endif

@@ -199,6 +199,47 @@ add_copy(Page *page)
 	add_counter(page, "copy_rows_total", page->stats->copy_rows, "Rows copied.");
 }
 
+static void
+add_paces(Page *page)
+{
+	const Pace *paces = page->stats->paces;
+
+	begin_metric(page, "progress_bytes_per_second", "gauge",
+				 "The rate of the work that is going on.");
+	for (Work work = 0; work < WORKS; work++)
+	{
+		if (!paces[work].active)
+			continue;
+		begin_sample(page, "");
+		add_label(page, "work", work_name(work));
+		end_sample(page, (double) paces[work].bytes_per_second);
+	}
+	begin_metric(page, "progress_remaining_seconds", "gauge",
+				 "The time that it will still take, where an end is in sight.");
+	for (Work work = 0; work < WORKS; work++)
+	{
+		int64 left = paces[work].seconds_left;
+
+		if (!paces[work].active || left < 0)
+			continue;
+		begin_sample(page, "");
+		add_label(page, "work", work_name(work));
+		end_sample(page, (double) left);
+	}
+	begin_metric(page, "progress_slower", "gauge", "1 for what it mostly waits for.");
+	for (int i = 0; i < WORKS * SLOWERS; i++)
+	{
+		Work work = (Work) (i / SLOWERS);
+
+		if (!paces[work].active)
+			continue;
+		begin_sample(page, "");
+		add_label(page, "work", work_name(work));
+		add_label(page, "side", slower_name((Slower) (i % SLOWERS)));
+		end_sample(page, paces[work].slower == i % SLOWERS);
+	}
+}
+
 void
 metrics_append(StringInfo out, const Metrics *metrics)
 {
@@ -209,4 +250,5 @@ metrics_append(StringInfo out, const Metrics *metrics)
 	add_changes(&page);
 	add_batches(&page);
 	add_copy(&page);
+	add_paces(&page);
 }

@@ -18,13 +18,18 @@
 #include "state/sharing.h"
 #include "state/takeover.h"
 
+/* The note's value where the source is known to have lost commits. */
+#define FORKED "forked"
+
 typedef struct Recovery
 {
 	Replication *replication;
 	Barrier barrier;
 	TrackedTables tracked;
 	Listing listing;
-	int tables; /* that were mended */
+	Arena arena;
+	Script missing; /* what the target lacks of the snapshot's objects */
+	int tables;		/* that were mended */
 	int64 rows;
 } Recovery;
 
@@ -57,7 +62,7 @@ begin(Replication *self, Error *error)
 	/* After a fork the source's catalogs may be as they once were, while the target's have moved
 	 * on. */
 	return conn_run_script(self->target, "BEGIN;" STATE_COMMIT_DURABLY, error) &&
-		   note_set(self->target, name, NOTE_RECOVERING, "1", error) &&
+		   note_set(self->target, name, NOTE_RECOVERING, self->forked ? FORKED : "on", error) &&
 		   note_set(self->target, name, NOTE_DDL_DIGEST, NULL, error) &&
 		   conn_run_script(self->target, "COMMIT", error);
 }
@@ -69,42 +74,95 @@ stay(void *context pg_attribute_unused(), Error *error pg_attribute_unused())
 	return true;
 }
 
-/* Creates what the target lacks, as a cutover does where DDL is not replicated. */
+/* As a cutover finds them where DDL is not replicated. What the target has stays as it is. */
 static bool
-create_missing(Replication *self, bool with_parts, Error *error)
+find_missing(Recovery *self, Error *error)
 {
-	scoped(arena_free) Arena arena = {0};
-	Script script = {.arena = &arena};
-	ReplicationState state = self->state;
-	int applied;
+	const Replication *replication = self->replication;
+	ReplicationState state = replication->state;
 
 	state.follows_ddl = false;
-	if (!compare_schemas(self->source, self->target, self->spec.name, &state, &self->spec.mapping,
-						 &script, error))
+	self->missing = (Script){.arena = &self->arena};
+	if (!compare_schemas(replication->source, replication->target, replication->spec.name, &state,
+						 &replication->spec.mapping, &self->missing, error))
 		return false;
-	for (DdlStatement *statement = script.first; !with_parts && statement != NULL;
+	for (DdlStatement *statement = self->missing.first; statement != NULL;
 		 statement = statement->next)
-		statement->mends &= statement->subject.name == NULL ||
-							lexer_find(statement->sql, "DOMAIN").kind != TOKEN_END;
-	return diff_mend(self->target, &script, &applied, error);
+		statement->adds &= statement->mends;
+	return true;
 }
 
 static bool
-bring_schema(Replication *self, Error *error)
+needs_rows(const DdlStatement *statement)
 {
-	bool follows =
-		(self->state.follows_ddl || self->state.follows_catalog) && self->spec.ddl != DDL_STOP;
+	Token kind = lexer_token(statement->object);
+
+	return lexer_is_any(kind, "VIEW", "MATERIALIZED") ||
+		   (statement->subject.name != NULL && !lexer_is(kind, "DOMAIN"));
+}
+
+/* Rows may need a type, while an index, a constraint or a materialized view needs the rows. */
+static bool
+create_missing(Recovery *self, bool on_rows, Error *error)
+{
+	Conn *target = self->replication->target;
+	int applied;
+
+	for (DdlStatement *statement = self->missing.first; statement != NULL;
+		 statement = statement->next)
+		statement->mends = statement->adds && on_rows == needs_rows(statement);
+	return diff_mend(target, &self->missing, &applied, error);
+}
+
+static bool
+follows_ddl(const Replication *self)
+{
+	return (self->state.follows_ddl || self->state.follows_catalog) && self->spec.ddl != DDL_STOP;
+}
+
+/* The source may have changed or dropped objects in the gap, which cannot be told from the user's
+ * choices. */
+static bool
+warn_of_differences(Recovery *self, Error *error)
+{
+	json_auto_t *differences = NULL;
+	const char *first = NULL;
+	int count = 0;
+
+	if (!find_missing(self, error))
+		return false;
+	differences = compare_list_differences(&self->missing);
+	foreach_json (difference, differences)
+	{
+		if (count++ == 0)
+			first = field_text(difference, "object");
+	}
+	return count == 0 ||
+		   state_warn(
+			   self->replication->target, self->replication->spec.name,
+			   arena_printf(
+				   &self->arena,
+				   "after the recovery the catalogs differ in %d object%s, such as %s: \"walferry schema-diff --drop\" prints the DDL",
+				   count, text_plural(count), first),
+			   error);
+}
+
+static bool
+bring_schema(Recovery *self, Error *error)
+{
+	Replication *replication = self->replication;
 
 	/* A new column may need a new type, and a new index the column. */
-	if (!unrecorded_find(self, false, stay, error) &&
-		!(follows && error->kind == ERROR_STOPPED && create_missing(self, false, error) &&
-		  unrecorded_find(self, false, stay, error)))
+	if (!unrecorded_find(replication, false, stay, error) &&
+		!(follows_ddl(replication) && error->kind == ERROR_STOPPED && find_missing(self, error) &&
+		  create_missing(self, false, error) && unrecorded_find(replication, false, stay, error)))
 		return false;
-	if (!follows)
+	if (!follows_ddl(replication))
 		return true;
-	return create_missing(self, true, error) &&
-		   (!self->state.follows_ddl ||
-			ddl_note_layouts(self->source, self->target, self->spec.name, true, error));
+	return find_missing(self, error) && create_missing(self, false, error) &&
+		   (!replication->state.follows_ddl ||
+			ddl_note_layouts(replication->source, replication->target, replication->spec.name, true,
+							 error));
 }
 
 static TrackedTable *
@@ -141,8 +199,7 @@ take_views(Recovery *self, Error *error)
 
 	if (!slot_drop(replication->source, spec->name, error) ||
 		!slot_prepare_source(replication, error) ||
-		!describe_fingerprint(replication->source, &before, error) ||
-		!bring_schema(replication, error) ||
+		!describe_fingerprint(replication->source, &before, error) || !bring_schema(self, error) ||
 		!slot_create(spec->source, spec->name, replication->state.decoder, &snapshot, error) ||
 		!mapping_list_tables(replication->source, &spec->mapping, &self->listing, error) ||
 		!describe_fingerprint(replication->source, &after, error))
@@ -223,6 +280,63 @@ mend_pair(Recovery *self, Pair *pair, Error *error)
 }
 
 static bool
+has_generated_column(const Pair *pair)
+{
+	for (int i = 0; pair->repaired && i < pair->column_count; i++)
+	{
+		if (pair->scans[SIDE_TARGET]->columns[i]->generated)
+			return true;
+	}
+	return false;
+}
+
+/* The target works out generated columns itself, maybe otherwise than the source does by now. */
+static bool
+check_generated(Recovery *self, Error *error)
+{
+	Barrier *barrier = &self->barrier;
+	View *target = &barrier->views[SIDE_TARGET];
+	scoped(arena_free) Arena arena = {0};
+	Plan again = {.pairs = arena_array(&arena, Pair, barrier->plan.count + 1),
+				  .seed = barrier->plan.seed,
+				  .max_rate = barrier->plan.max_rate};
+	bool ok;
+
+	foreach_item (pair, barrier->plan.pairs, barrier->plan.count)
+	{
+		if (has_generated_column(pair))
+			again.pairs[again.count++] =
+				(Pair){.scan_count = {pair->scan_count[SIDE_SOURCE], 1},
+					   .scans = {pair->scans[SIDE_SOURCE], pair->scans[SIDE_TARGET]},
+					   .target = pair->target,
+					   .column_count = pair->column_count,
+					   .key = pair->key};
+	}
+	if (again.count == 0)
+		return true;
+	conn_rollback(target->conn);
+	ok = view_begin(target, NULL, error) &&
+		 view_lock(target, SIDE_TARGET, again.pairs, again.count, error) == VIEW_LOCKED &&
+		 digest_compare(&again, barrier->views, self->replication->spec.jobs, error);
+	foreach_item (pair, again.pairs, again.count)
+	{
+		if (ok && pair->suspect)
+		{
+			error_set_kind(
+				error, ERROR_STOPPED,
+				"the target gives a generated column of %s.%s other values than the source has",
+				pair->target.schema, pair->target.name);
+			ok = error_hint(
+				error,
+				"\"walferry schema-diff\" shows the expression or the function that differs. Mend that, and run again.");
+		}
+		pg_free(pair->problem);
+	}
+	arena_free(&again.arena);
+	return ok;
+}
+
+static bool
 finish(Recovery *self, Error *error)
 {
 	Conn *target = self->replication->target;
@@ -247,13 +361,19 @@ recover(Replication *replication, Error *error)
 	conn_pair(replication->source, replication->target);
 	ok = take_views(&self, error);
 	plan->expects_differences = true;
+	plan->max_rate = replication->spec.max_rate;
 	if (ok)
 		log_info("comparing %d table%s with the snapshot of a new slot", plan->count,
 				 text_plural(plan->count));
 	ok = ok && digest_compare(plan, self.barrier.views, replication->spec.jobs, error);
 	for (int i = 0; ok && i < plan->count; i++)
 		ok = mend_pair(&self, &plan->pairs[i], error);
-	ok = ok && finish(&self, error);
+	ok = ok && check_generated(&self, error) && barrier_give_up(&self.barrier, error) &&
+		 (!follows_ddl(replication) ||
+		  (create_missing(&self, true, error) &&
+		   (self.missing.first == NULL || warn_of_differences(&self, error)))) &&
+		 finish(&self, error);
+	replication->forked = false;
 	if (ok)
 		log_info("recovered: mended " INT64_FORMAT " row%s in %d table%s", self.rows,
 				 text_plural(self.rows), self.tables, text_plural(self.tables));
@@ -261,28 +381,59 @@ recover(Replication *replication, Error *error)
 	barrier_close(&self.barrier);
 	tracked_free(&self.tracked);
 	listing_free(&self.listing);
+	arena_free(&self.arena);
 	return ok && replication->sink->refresh(replication->sink, error);
+}
+
+/* Sets "forked" too. */
+static bool
+find_cause(Replication *self, Error *cause, bool *needed, Error *error)
+{
+	scoped_text char *note = NULL;
+	SlotInfo slot;
+	bool serves;
+
+	*needed = true;
+	if (self->state.recovering)
+	{
+		if (!note_get(self->target, self->spec.name, NOTE_RECOVERING, &note, error))
+			return false;
+		self->forked = note != NULL && strcmp(note, FORKED) == 0;
+		error_set(cause, "an earlier recovery has not finished");
+		return true;
+	}
+	serves = self->sink->validate(self->sink, cause);
+	*needed = !serves || !replication_check_history(self, cause);
+	if (!*needed)
+		return true;
+	if (cause->kind != ERROR_SLOT_LOST)
+	{
+		*error = *cause;
+		return false;
+	}
+	if (!slot_inspect(self->source, self->spec.name, &slot, error))
+		return false;
+	self->forked = serves || self->state.position > slot.wal_end;
+	return true;
 }
 
 bool
 recover_if_needed(Replication *self, Error *error)
 {
-	Error lost;
+	bool needed;
+	Error cause;
 
 	if (self->target == NULL || self->state.position == LSN_NONE ||
 		!(self->spec.recover || self->state.recovering))
 		return true;
-	if (!self->state.recovering)
-	{
-		if (self->sink->validate(self->sink, &lost) && replication_check_history(self, &lost))
-			return true;
-		*error = lost;
-		if (lost.kind != ERROR_SLOT_LOST)
-			return false;
-		log_info("recovering, since %s", lost.message);
-	}
-	return slot_validate(self->source, self->spec.name, self->state.source_system, LSN_NONE,
-						 error) &&
-		   preflight_config_given(&self->spec, &self->state, error) && begin(self, error) &&
-		   recover(self, error);
+	if (!find_cause(self, &cause, &needed, error))
+		return false;
+	if (!needed)
+		return true;
+	if (!slot_validate(self->source, self->spec.name, self->state.source_system, LSN_NONE, error) ||
+		!preflight_config_given(&self->spec, &self->state, error) ||
+		!preflight_names(self->source, &self->spec, &self->state, error) || !begin(self, error))
+		return false;
+	log_info("recovering, since %s", cause.message);
+	return recover(self, error);
 }

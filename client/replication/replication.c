@@ -258,10 +258,29 @@ typedef struct Chores
 	Lookout lookout;
 } Chores;
 
+/* Apply's own connection is busy just then. */
+static bool
+store_paces(const Replication *self, const Conn *source, Error *error)
+{
+	Endpoint endpoint = *self->spec.target;
+	scoped_conn Conn *target = NULL;
+
+	if (!self->stats->paces[WORK_CATCH_UP].active)
+		return true;
+	endpoint.abort = source->endpoint->abort;
+	target = conn_open(&endpoint, CONN_TARGET, error);
+	return target != NULL && state_store_paces(target, self->spec.name, self->stats->paces, error);
+}
+
 static bool
 do_chores(void *context, Conn *source, Error *error)
 {
 	Chores *chores = context;
+
+	if (!store_paces(chores->replication, source, error))
+		return false;
+	if (chores->replication->spec.until != UNTIL_NEVER)
+		return true;
 
 	return lookout_watch(&chores->lookout, chores->replication, source, error) &&
 		   keep_sequences(&chores->keeper, source, error);
@@ -274,10 +293,10 @@ run_watched(Replication *self, json_t *result, Error *error)
 	const ReplicationSpec *spec = &self->spec;
 	bool ok = self->sink->reserve == NULL || self->sink->reserve(self->sink, error);
 	Chores chores = {.replication = self, .keeper = {.replication = self}};
-	bool keeps = spec->target != NULL && spec->until == UNTIL_NEVER;
-	Watcher *watcher = ok && spec->source != NULL
-						   ? watcher_start(spec, self->stats, keeps ? do_chores : NULL, &chores)
-						   : NULL;
+	Watcher *watcher =
+		ok && spec->source != NULL
+			? watcher_start(spec, self->stats, spec->target != NULL ? do_chores : NULL, &chores)
+			: NULL;
 	bool signalled;
 
 	ok = ok && attempt_with_retries(self, error);

@@ -38,6 +38,7 @@ typedef struct Replication
 	Conn *source;
 	Conn *target;
 	ReplicationState state;
+	bool forked;	/* it recovers from a source that has lost commits */
 	bool moved;		/* the sink has, since the state was loaded */
 	bool published; /* pgoutput's publications have been seen to since the last stream */
 } Replication;

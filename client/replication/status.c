@@ -11,7 +11,7 @@ static const char unknown_status[] =
 	"{\"name\":null,\"phase\":null,\"running\":null,\"decoder\":null,\"position\":null,"
 	"\"commit_time\":null,\"source_lsn\":null,\"lag_bytes\":null,\"lag_seconds\":null,"
 	"\"retained_wal_bytes\":null,\"slot\":null,\"fenced\":null,"
-	"\"reversed_by\":null,\"recovering\":null,\"tables\":[],\"conflicts\":{},"
+	"\"reversed_by\":null,\"recovering\":null,\"progress\":null,\"tables\":[],\"conflicts\":{},"
 	"\"last_error\":null,\"warnings\":[],\"problems\":[]}";
 
 static bool

@@ -42,6 +42,8 @@ open_snapshot(Replication *self, Error *error)
 		return NULL;
 	extract = extract_open(spec->source, &snapshot, &spec->mapping, error);
 	snapshot_close(&snapshot);
+	if (extract != NULL)
+		extract_set_pace(extract, spec->max_rate, &self->stats->paces[WORK_COPY]);
 	if (extract != NULL && self->target != NULL)
 		extract_keep_encoding(extract, self->target->kept_encoding);
 	return extract;

@@ -41,6 +41,7 @@ begin_search(const Replication *self, MissedSearch *search, bool *wanted, Error 
 	search->name = spec->name;
 	search->mapping = &spec->mapping;
 	search->recorded = is_recorded(spec, state);
+	search->forked = self->forked;
 	if (self->source == NULL || self->target == NULL || !state->exists || state->trail_fed ||
 		state->phase == PHASE_SCHEMA)
 		return true;
@@ -67,6 +68,18 @@ unrecorded_find(Replication *self, bool for_cutover, DdlCatchUp catch_up, Error 
 	return !wanted || ddl_find_missed(&search, catch_up, self, error);
 }
 
+/* Copies nothing. */
+static bool
+stream_until_now(void *context, Error *error)
+{
+	Replication *self = context;
+	Lsn now;
+
+	return slot_publish(self, error) && source_now(self->source, &now, error) &&
+		   slot_catch_up(self, now, error) && replication_refresh(self, error);
+}
+
+/* A new partition fits its parent only once that has followed all of its DDL. */
 bool
 unrecorded_before_copy(Replication *self, Error *error)
 {
@@ -75,8 +88,12 @@ unrecorded_before_copy(Replication *self, Error *error)
 
 	if (is_recorded(&self->spec, &self->state) || self->state.phase != PHASE_STREAM)
 		return true;
-	return begin_search(self, &search, &wanted, error) &&
-		   (!wanted || ddl_look_once(&search, error));
+	if (!begin_search(self, &search, &wanted, error) || (wanted && !ddl_look_once(&search, error)))
+		return false;
+	if (search.following != FOLLOW_ALL || json_object_size(search.suspects) == 0 ||
+		self->spec.until == UNTIL_LSN || self->state.hold_at != LSN_NONE)
+		return true;
+	return stream_until_now(self, error) && ddl_look_once(&search, error);
 }
 
 bool
@@ -119,6 +136,15 @@ unrecorded_explain(const Replication *failed, Error *failure)
 		error_set_kind(failure, ERROR_OUTDATED, "the source's tables have changed");
 		failure->retry = true;
 	}
+	else if (!search.recorded && failure->table != InvalidOid &&
+			 (error_is(failure, "22") || error_is(failure, "23")))
+	{
+		error = *failure;
+		error_hint(
+			failure,
+			"If the source has dropped or changed a constraint, \"walferry schema-diff --drop\" prints the DDL.\n%s",
+			error.hint);
+	}
 }
 
 PublicationRules
@@ -142,6 +168,20 @@ count_unpublished(const Replication *self, Error *error)
 			   : conn_select(self->source, error, "SELECT '{}', '{}'");
 }
 
+/* After a takeover a copy would undo the application's writes. */
+static bool
+compare_counts(const Replication *self, const PGresult *counts, Error *error)
+{
+	Takeover takeover;
+
+	if (strcmp(result_text(counts, 0, 0), "{}") == 0)
+		return true;
+	return takeover_find(self->source, self->target, self->spec.name, &takeover, error) &&
+		   (takeover != TAKEOVER_NONE ||
+			unkeyed_compare_counts(self->target, self->spec.name, result_text(counts, 0, 0),
+								   result_text(counts, 0, 1), error));
+}
+
 bool
 unrecorded_list_unkeyed(Replication *self, Error *error)
 {
@@ -151,7 +191,7 @@ unrecorded_list_unkeyed(Replication *self, Error *error)
 
 	if (self->target == NULL || self->state.two_way)
 		return true;
-	if ((counts = count_unpublished(self, error)) == NULL ||
+	if ((counts = count_unpublished(self, error)) == NULL || !compare_counts(self, counts, error) ||
 		!mapping_list_tables(self->source, &self->spec.mapping, &listing, error))
 		return false;
 	foreach_item (table, listing.tables, listing.count)
@@ -168,6 +208,7 @@ replication_settle_unkeyed(Replication *self, Lsn since, bool *any, Error *error
 {
 	const char *name = self->spec.name;
 	Takeover takeover;
+	scoped_result PGresult *counts = NULL;
 	bool ok;
 
 	*any = false;
@@ -177,6 +218,9 @@ replication_settle_unkeyed(Replication *self, Lsn since, bool *any, Error *error
 		return false;
 	if (takeover != TAKEOVER_NONE)
 		return true;
+	if (since != LSN_NONE &&
+		((counts = count_unpublished(self, error)) == NULL || !compare_counts(self, counts, error)))
+		return false;
 	ok = conn_run_script(self->target, "BEGIN", error) &&
 		 (since == LSN_NONE || unkeyed_doubt(self->target, name, since, error)) &&
 		 unkeyed_copy_due(self->target, name, true, any, error) &&
@@ -237,7 +281,6 @@ static bool
 watch_counts(Lookout *self, Replication *beside, Endpoint *endpoint, Error *error)
 {
 	scoped_result PGresult *counts = NULL;
-	Takeover takeover;
 
 	if (beside->state.decoder != DECODER_PGOUTPUT || beside->state.two_way)
 		return true;
@@ -245,11 +288,7 @@ watch_counts(Lookout *self, Replication *beside, Endpoint *endpoint, Error *erro
 		return false;
 	if (strcmp(result_text(counts, 0, 1), self->counts != NULL ? self->counts : "{}") == 0)
 		return true;
-	if (!connect_beside(beside, endpoint, error) ||
-		!takeover_find(beside->source, beside->target, beside->spec.name, &takeover, error) ||
-		(takeover == TAKEOVER_NONE &&
-		 !unkeyed_compare_counts(beside->target, beside->spec.name, result_text(counts, 0, 0),
-								 result_text(counts, 0, 1), error)))
+	if (!connect_beside(beside, endpoint, error) || !compare_counts(beside, counts, error))
 		return false;
 	pg_free(self->counts);
 	self->counts = pg_strdup(result_text(counts, 0, 1));

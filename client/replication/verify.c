@@ -79,6 +79,7 @@ compare(Verification *verification, PlanFilter filter, const void *context, bool
 		return false;
 	verification->report.lsn = barrier->lsn;
 	barrier->plan.expects_differences = keep_held;
+	barrier->plan.max_rate = verification->spec->max_rate;
 	log_debug("comparing %d tables", barrier->plan.count);
 	return digest_compare(&barrier->plan, barrier->views, verification->spec->jobs, error);
 }

@@ -7,12 +7,51 @@
 #include "base/interrupt.h"
 #include "replication/origin.h"
 #include "stream/feed.h"
+#include "base/log.h"
+
+/* A stream that is this far behind is catching up. */
+#define BEHIND_MICROS (2 * MICROS_PER_SECOND)
+#define LOG_MICROS (10 * MICROS_PER_SECOND)
+
+typedef struct CatchingUp
+{
+	Pace *pace;
+	Pacer pacer;
+	int64 waiting_since;
+	int64 logged;
+} CatchingUp;
+
+static void
+measure_pace(CatchingUp *self, const Stats *stats)
+{
+	int64 position = stats->position;
+	int64 behind = stats->source_end - position;
+
+	if (stats->lag_micros < BEHIND_MICROS || behind <= 0)
+	{
+		self->pace->active = false;
+		self->pacer = (Pacer){0};
+		self->logged = self->waiting_since;
+		return;
+	}
+	pacer_sample(&self->pacer, self->pace, position, behind);
+	if (!self->pace->active || self->waiting_since - self->logged < LOG_MICROS)
+		return;
+	self->logged = self->waiting_since;
+	log_info("catching up, %s of WAL behind: %s", text_size(behind).text,
+			 pace_text(self->pace).text);
+}
 
 static WriteStatus
-take_batch(Feed *feed, ChangeWriter *writer, const Endpoint *source, Error *error)
+take_batch(Feed *feed, ChangeWriter *writer, const Endpoint *source, CatchingUp *catching_up,
+		   Error *error)
 {
 	Batch *batch;
-	ReadStatus status = feed_take(feed, writer->tick_ms, &batch, error);
+	ReadStatus status;
+
+	pace_count_wait(catching_up->pace, SLOWER_TARGET, &catching_up->waiting_since);
+	status = feed_take(feed, writer->tick_ms, &batch, error);
+	pace_count_wait(catching_up->pace, SLOWER_SOURCE, &catching_up->waiting_since);
 
 	if (interrupt_requested() || endpoint_is_aborted(source))
 		interrupt_error(error);
@@ -34,6 +73,10 @@ write_and_confirm(Replication *self, ChangeReader *reader, const Goal *goal, Err
 	ChangeWriter *writer = self->sink->open_writer(self->sink, goal, error);
 	WriteStatus status = writer != NULL ? WRITE_MORE : WRITE_FAILED;
 
+	CatchingUp catching_up = {.pace = &self->stats->paces[WORK_CATCH_UP],
+							  .waiting_since = clock_steady(),
+							  .logged = clock_steady()};
+
 	self->moved = true;
 	self->published = false;
 	self->stats->streaming = writer != NULL;
@@ -47,9 +90,10 @@ write_and_confirm(Replication *self, ChangeReader *reader, const Goal *goal, Err
 			status = WRITE_FAILED;
 		}
 		if (status == WRITE_MORE)
-			status = take_batch(feed, writer, self->spec.source, error);
+			status = take_batch(feed, writer, self->spec.source, &catching_up, error);
+		measure_pace(&catching_up, self->stats);
 	}
-	self->stats->streaming = false;
+	self->stats->streaming = catching_up.pace->active = false;
 	if (writer != NULL)
 	{
 		status = writer->close(writer, status, error);

@@ -45,6 +45,7 @@ typedef struct DdlStatement
 	/* From a comparison of catalogs, where "loss" says how grave the difference is. */
 	const char *object; /* its label */
 	bool mends;			/* it makes up for what walferry has left out */
+	bool adds;			/* it is about an object, or a label of an enum, that the target lacks */
 	bool stale; /* once the script has run, the rows of its subject may not be the source's */
 } DdlStatement;
 

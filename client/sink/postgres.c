@@ -119,7 +119,7 @@ validate(Sink *sink, Error *error)
 	if (sink->state->recovering)
 	{
 		error_set(error, "the recovery of \"%s\" has not finished", name);
-		return slot_advise_restart(name, error);
+		return error_hint(error, "\"walferry run\" starts it over.");
 	}
 	if (!sink->state->trail_fed)
 		return state_refuse_reversed(name, sink->state, error) &&

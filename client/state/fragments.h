@@ -35,7 +35,7 @@
 
 #define HAS_NOTE(prefix)                                                                           \
 	"EXISTS (SELECT FROM walferry_state.notes n WHERE n.name = $1 AND key = '" prefix              \
-	"' || source_oid)"
+	"' || source_oid::text)"
 
 #define BEHIND_TABLES                                                                              \
 	"(SELECT substr(b.key, length('" BEHIND_PREFIX                                                 \

@@ -25,11 +25,13 @@ static const char *const keys[] = {[NOTE_DDL] = "ddl",
 								   [NOTE_COPY_TARGETS] = "copy.targets",
 								   [NOTE_TRAIL_PATTERNS] = "trail.patterns",
 								   [NOTE_TRAIL_NAMES] = "trail.names",
+								   [NOTE_PROGRESS] = "progress",
 								   [NOTE_DDL_DIGEST] = "ddl digest"};
 static const char *const prefixes[] = {[NOTE_FOREIGN_ROWS] = FOREIGN_ROWS_PREFIX,
 									   [NOTE_BORROWED] = "ddl borrowed ",
 									   [NOTE_LEFT_BEHIND] = "ddl left ",
 									   [NOTE_LAYOUT] = LAYOUT_PREFIX,
+									   [NOTE_TYPE] = "ddl type ",
 									   [NOTE_SEQUENCE] = "sequence ",
 									   [NOTE_LARGE_OBJECT] = "large-object "};
 static const char *const skipped_prefixes[] = {

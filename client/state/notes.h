@@ -27,6 +27,7 @@ typedef enum Note
 	NOTE_COPY_TARGETS,	 /* where the config sent tables at the last start */
 	NOTE_TRAIL_PATTERNS, /* its "include" and "exclude" at the last start */
 	NOTE_TRAIL_NAMES,	 /* the names in it that were accepted; the trail may be pruned by now */
+	NOTE_PROGRESS,		 /* see state_store_paces */
 	NOTE_DDL_DIGEST		 /* of the source's catalogs, when no DDL was last found missing */
 } Note;
 
@@ -36,9 +37,10 @@ typedef enum ObjectNote
 	NOTE_FOREIGN_ROWS, /* by source OID: its target holds rows that no replication writes */
 	NOTE_BORROWED,	   /* by source OID: the target had rows there before the source made it */
 	NOTE_LEFT_BEHIND,  /* by the target's quoted name: DDL has taken it out of the config */
-	NOTE_LAYOUT,	   /* by source OID: see schema/follow/missed.c */
+	NOTE_LAYOUT,	   /* by source OID: see schema/follow/layout_notes.c */
+	NOTE_TYPE,		   /* by source OID: see schema/follow/missed_types.c */
 	NOTE_SEQUENCE,	  /* by the target's OID: the value that walferry last gave it, and the source's
-						 then */
+							 then */
 	NOTE_LARGE_OBJECT /* by OID: walferry has copied it, with settings of this hash */
 } ObjectNote;
 

@@ -460,6 +460,21 @@ state_lock_holder(Conn *target, const char *name, int *pid, Error *error)
 	return conn_discard(result);
 }
 
+bool
+state_store_paces(Conn *target, const char *name, const Pace paces[WORKS], Error *error)
+{
+	json_auto_t *json = paces_to_json(paces);
+	char *text = json_dumps(json, JSON_COMPACT);
+	bool ok = conn_run(
+		target, error,
+		"INSERT INTO walferry_state.notes SELECT name, $2, json_build_object('time', now(), 'paces', $3::json) FROM walferry_state.replications"
+		" WHERE name = $1 AND set_config('synchronous_commit', 'off', true) IS NOT NULL ON CONFLICT (name, key) DO UPDATE SET value = excluded.value",
+		name, note_key(NOTE_PROGRESS), text);
+
+	free(text);
+	return ok;
+}
+
 void
 state_record_error(Conn *target, const char *name, const Error *failure)
 {

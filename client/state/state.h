@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "config/spec.h"
 #include "state/notes.h"
+#include "base/pace.h"
 
 #define STATE_FORMAT 1
 /* Notified, with the name, when apply should look at its row. */
@@ -132,6 +133,10 @@ extern bool state_try_lock(Conn *target, const char *name, bool *locked, Error *
 extern bool state_wait_lock(Conn *target, const char *name, Error *error);
 /* The server process that holds it, or 0. */
 extern bool state_lock_holder(Conn *target, const char *name, int *pid, Error *error);
+
+/* For "status", which shows them for a few seconds. */
+extern bool state_store_paces(Conn *target, const char *name, const Pace paces[WORKS],
+							  Error *error);
 
 /* For "status". NULL clears it. Uses the connection as it is; failures are not reported. */
 extern void state_record_error(Conn *target, const char *name, const Error *failure);

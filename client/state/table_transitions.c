@@ -147,12 +147,12 @@ table_copied(Conn *target, const char *name, Oid table, Lsn lsn, bool from_empty
 	return conn_run(
 		target, error,
 		"WITH caught_up AS (DELETE FROM walferry_state.notes WHERE name = $1 AND key = '" BEHIND_PREFIX
-		"' || $2::oid),"
+		"' || $2::oid::text),"
 		" turn AS (UPDATE walferry_state.notes SET value = now + CASE WHEN value::bigint BETWEEN 1 AND now"
 		"  THEN greatest(10, 9 * (now - value::bigint)) ELSE 0 END FROM int8(extract(epoch FROM clock_timestamp())) now"
-		"  WHERE name = $1 AND key = '" UNKEYED_PREFIX "' || $2::oid AND "
+		"  WHERE name = $1 AND key = '" UNKEYED_PREFIX "' || $2::oid::text AND "
 		"EXISTS (SELECT FROM walferry_state.notes WHERE name = $1 AND key = '" BEHIND_PREFIX
-		"' || $2::oid)) "
+		"' || $2::oid::text)) "
 		"UPDATE walferry_state.tables SET status = 'ready', copy_lsn = $3, from_empty = $4,"
 		" bytes_copied = bytes_total, rows_copied = $5 WHERE name = $1 AND source_oid = $2",
 		name, text_number(table).text, lsn_format(lsn).text, from_empty ? "t" : "f",

@@ -57,7 +57,7 @@ unkeyed_copy_due(Conn *target, const char *name, bool all, bool *any, Error *err
 			"  AND source_oid IN (SELECT source_oid FROM " BEHIND_TABLES " AND ($2 OR turn <= " NOW
 			")) RETURNING source_oid)"
 			" UPDATE walferry_state.notes SET value = " NOW
-			" FROM due WHERE name = $1 AND key = '" UNKEYED_PREFIX "' || source_oid RETURNING 1",
+			" FROM due WHERE name = $1 AND key = '" UNKEYED_PREFIX "' || source_oid::text RETURNING 1",
 			name, all ? "t" : "f"),
 		any);
 }
@@ -75,8 +75,8 @@ unkeyed_set_tables(Conn *target, const char *name, const char *without_identity,
 		"  AND substring(key FROM '[0-9]+$') NOT IN (SELECT source_oid::text FROM " BEHIND_TABLES
 		"))"
 		" INSERT INTO walferry_state.notes SELECT $1, key, value FROM unnest($3::text[], $4::text[]) u (oid, count),"
-		"  LATERAL (VALUES ('" UNKEYED_PREFIX "' || oid, '0'), ('" UPDATES_PREFIX
-		"' || oid, count)) n (key, value) ON CONFLICT DO NOTHING",
+		"  LATERAL (VALUES ('" UNKEYED_PREFIX "' || oid::text, '0'), ('" UPDATES_PREFIX
+		"' || oid::text, count)) n (key, value) ON CONFLICT DO NOTHING",
 		name, without_identity, unpublished, counts);
 }
 
@@ -119,11 +119,12 @@ unkeyed_compare_counts(Conn *target, const char *name, const char *unpublished, 
 			   target, name,
 			   conn_select(
 				   target, error,
-				   "WITH changed AS (UPDATE walferry_state.notes SET value = count FROM unnest($2::oid[], $3::text[]) u (oid, count)"
-				   "  WHERE name = $1 AND key = '" UPDATES_PREFIX
-				   "' || oid AND value <> count RETURNING oid)"
-				   " SELECT source_oid, lineage[1], lineage[2] FROM walferry_state.tables"
-				   " WHERE name = $1 AND status <> 'ignored' AND source_oid IN (TABLE changed)",
+				   "WITH changed AS (INSERT INTO walferry_state.notes AS n SELECT $1, '" UPDATES_PREFIX
+				   "' || oid::text, count FROM unnest($2::oid[], $3::text[]) u (oid, count)"
+				   "  ON CONFLICT (name, key) DO UPDATE SET value = excluded.value WHERE n.value <> excluded.value RETURNING key)"
+				   " SELECT source_oid, lineage[1], lineage[2] FROM walferry_state.tables t JOIN changed c ON c.key = '" UPDATES_PREFIX
+				   "' || source_oid::text"
+				   " WHERE name = $1 AND (status = 'ready' OR status <> 'ignored' AND EXISTS (SELECT FROM walferry_state.notes WHERE name = $1 AND key = c.key))",
 				   name, unpublished, counts),
 			   error);
 }
@@ -134,9 +135,9 @@ unkeyed_doubt(Conn *target, const char *name, Lsn lsn, Error *error)
 	return conn_run(
 		target, error,
 		"INSERT INTO walferry_state.notes SELECT $1, '" BEHIND_PREFIX
-		"' || source_oid, '0' FROM walferry_state.tables t"
+		"' || source_oid::text, '0' FROM walferry_state.tables t"
 		" WHERE name = $1 AND status = 'ready' AND copy_lsn < $2"
 		" AND EXISTS (SELECT FROM walferry_state.notes WHERE name = $1 AND key = '" UPDATES_PREFIX
-		"' || source_oid) ON CONFLICT DO NOTHING",
+		"' || source_oid::text) ON CONFLICT DO NOTHING",
 		name, lsn_format(lsn).text);
 }

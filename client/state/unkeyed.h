@@ -25,6 +25,7 @@ extern bool unkeyed_set_tables(Conn *target, const char *name, const char *witho
 							   const char *unpublished, const char *counts, Error *error);
 
 /* Takes the last two. Those whose count has changed fall behind, and a running apply hears of it.
+ * So does one that has no count yet and is not being copied: the recorder has moved it.
  */
 extern bool unkeyed_compare_counts(Conn *target, const char *name, const char *unpublished,
 								   const char *counts, Error *error);

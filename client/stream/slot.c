@@ -384,7 +384,7 @@ slot_advise_restart(const char *name, Error *error)
 	error->kind = ERROR_SLOT_LOST;
 	return error_hint(
 		error,
-		"Check that --source is right. \"walferry run --name %s --recover\" makes a new slot, and mends the rows that differ; \"walferry drop\" ends the replication.",
+		"Check that --source is right. \"walferry run --name %s --recover\", or that flag on your usual command, makes a new slot and mends the rows that differ; \"walferry drop\" ends the replication.",
 		name);
 }
 

@@ -6,6 +6,7 @@
 #include "verify/verify.h"
 #include "verify/image.h"
 #include "verify/places.h"
+#include "base/pace.h"
 
 /* Sums are taken modulo a prime, so that no number of duplicates cancels a difference. */
 #define MODULUS ((UINT64CONST(1) << 61) - 1)
@@ -19,6 +20,8 @@
 #define PLACES_BUCKETS_PER_PAGE 32
 #define MAX_PLACES_BUCKETS (INT64CONST(1) << 22)
 #define TASKS_AT_ONCE 50
+/* Under a limit a task is what may be read in a part of a second. */
+#define LIMITED_TASKS_PER_SECOND 8
 #define REPORT_MICROS (10 * MICROS_PER_SECOND)
 
 typedef struct Task
@@ -28,6 +31,7 @@ typedef struct Task
 	int64 first_page;
 	int64 end_page; /* 0: to the end */
 	int64 pages;
+	int64 bytes; /* its share of the table's size, with TOAST */
 	bool done;
 } Task;
 
@@ -50,6 +54,7 @@ struct Digest
 	Queue queues[SIDES];
 	bool with_places;
 	Places places;
+	Throttle throttle;
 	pthread_mutex_t mutex; /* over the pairs, the progress and the error */
 	int64 pages;
 	int64 pages_done;
@@ -68,7 +73,8 @@ typedef struct Worker
 /* A range of pages applies to each partition of a partitioned table. */
 static const char pages_query[] =
 	"SELECT coalesce((SELECT max(pg_relation_size(relid)) FROM pg_partition_tree(oid)),"
-	" pg_relation_size(oid)) / current_setting('block_size')::integer"
+	" pg_relation_size(oid)) / current_setting('block_size')::integer,"
+	" pg_relation_size(oid) + coalesce((SELECT pg_relation_size(reltoastrelid) FROM pg_class c WHERE c.oid = t.oid), 0)"
 	" FROM unnest($1::oid[]) WITH ORDINALITY t (oid, place) ORDER BY place";
 
 static int
@@ -78,15 +84,22 @@ scans_to_read(const Pair *pair, Side side)
 }
 
 static void
-add_tasks(Queue *queue, Pair *pair, Scan *scan, int64 pages, int jobs)
+add_tasks(Queue *queue, Pair *pair, Scan *scan, int64 pages, int64 bytes, int jobs)
 {
+	int64 limit = queue->side == SIDE_SOURCE ? queue->digest->plan->max_rate : 0;
+	int64 parts;
 	/* Before 14 a range of pages costs a whole scan. */
 	int64 step = queue->view->conn->version >= 140000
 					 ? Max(MIN_TASK_PAGES,
 						   Min(queue->digest->with_places ? MAX_PLACES_TASK_PAGES : MAX_TASK_PAGES,
 							   pages / ((int64) jobs * TASKS_PER_JOB)))
 					 : pages + 1;
-	int64 parts = Max(1, pages / step);
+	if (limit > 0 && queue->view->conn->version >= 140000)
+		step = Max(1, Min(step, limit / LIMITED_TASKS_PER_SECOND / Max(1, bytes / Max(pages, 1))));
+
+	/* However low the limit, the tasks must fit into memory. */
+	step = Max(step, pages / MAX_TASK_PAGES);
+	parts = Max(1, pages / step);
 
 	queue->digest->pages += parts * (pages / parts + 1);
 	queue->tasks = pg_realloc(queue->tasks, (queue->count + parts) * sizeof(Task));
@@ -95,7 +108,8 @@ add_tasks(Queue *queue, Pair *pair, Scan *scan, int64 pages, int jobs)
 											  .scan = scan,
 											  .first_page = i * step,
 											  .end_page = i + 1 < parts ? (i + 1) * step : 0,
-											  .pages = pages / parts + 1};
+											  .pages = pages / parts + 1,
+											  .bytes = bytes / parts};
 }
 
 static bool
@@ -119,9 +133,9 @@ fill_queue(Queue *queue, Plan *plan, int jobs, Error *error)
 		{
 			int64 pages = pair->by_keys ? 0 : result_int(sizes, row, 0);
 
+			add_tasks(queue, pair, &pair->scans[queue->side][i], pages,
+					  pair->by_keys ? 0 : result_int(sizes, row, 1), jobs);
 			row++;
-
-			add_tasks(queue, pair, &pair->scans[queue->side][i], pages, jobs);
 			total += pages;
 		}
 		pair->bucket_count = Max(pair->bucket_count, 1);
@@ -241,10 +255,17 @@ run_task(Queue *queue, Conn *conn, Task *task)
 	Digest *digest = queue->digest;
 	scoped_text char *sql = task_query(queue, task);
 	Error error;
-	scoped_result PGresult *sums = run_as_script(conn, task->scan->table->run_as, sql, &error);
-
+	scoped_result PGresult *sums = NULL;
 	unsigned char *rows = NULL;
 	size_t bytes = 0;
+
+	if (queue->side == SIDE_SOURCE &&
+		!throttle_wait(&digest->throttle, task->bytes, &digest->failed, &error))
+	{
+		fail(digest, &error);
+		return;
+	}
+	sums = run_as_script(conn, task->scan->table->run_as, sql, &error);
 
 	/* A data exception means a value that does not fit the target's type. */
 	task->done = sums != NULL || error_is(&error, "22");
@@ -411,12 +432,15 @@ bool
 digest_compare(Plan *plan, View *views, int jobs, Error *error)
 {
 	Digest digest = {.plan = plan,
+					 .throttle = {.bytes_per_second = plan->max_rate},
 					 .mutex = PTHREAD_MUTEX_INITIALIZER,
 					 .report_at = clock_steady() + REPORT_MICROS,
 					 .error = error};
 	bool ok = true;
 
-	digest.with_places = plan->expects_differences && can_list_places(plan, views);
+	/* The second pass cannot be held to a limit, so it is spared its scan. */
+	digest.with_places =
+		(plan->expects_differences || plan->max_rate > 0) && can_list_places(plan, views);
 	for (Side side = 0; ok && side < SIDES; side++)
 	{
 		Queue *queue = &digest.queues[side];

@@ -14,7 +14,8 @@ typedef struct Plan
 	Pair *pairs;
 	bool expects_differences; /* so the first pass notes where each row is, and spares the second a
 								 scan */
-	int64 seed;				  /* of the row hash */
+	int64 max_rate; /* bytes a second that the first pass reads on the source; 0 for no limit */
+	int64 seed;		/* of the row hash */
 } Plan;
 
 /* Whether a source table is asked for. */

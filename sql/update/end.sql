@@ -14,7 +14,10 @@ BEGIN
     ELSIF to_regclass('walferry.recorder_names') IS NULL THEN
         DROP TABLE walferry.ddl_records;
     END IF;
-    DROP FUNCTION walferry.ddl_recall;
+    IF to_regclass('walferry.ddl_records') IS NOT NULL THEN
+        PERFORM walferry.update_as_user('ALTER TABLE walferry.ddl_records ALTER id DROP IDENTITY');
+    END IF;
+DROP FUNCTION walferry.ddl_recall;
     DROP TABLE walferry.known_objects, walferry.recording_names;
 END
 $$;

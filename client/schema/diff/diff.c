@@ -24,18 +24,31 @@ delta_lost_member(Delta delta, const Description *had)
 	return base != NULL && desc_member(delta.want, base, "id") == NULL;
 }
 
+/* Whether another member has taken the name that this one had, and the target has followed that. */
+static bool
+has_handed_on_name(Delta delta, const Description *base)
+{
+	const Description *want = desc_member(delta.want, base, "id");
+	const Description *heir = desc_member(delta.want, base, "name");
+
+	return want != NULL && heir != NULL && heir != want &&
+		   desc_member(delta.base, want, "name") == NULL &&
+		   desc_member(delta.have, want, "name") != NULL;
+}
+
 Delta
 delta_member(Delta delta, const Description *wanted)
 {
 	Delta member = {.want = wanted, .base = desc_member(delta.base, wanted, "id")};
 
 	member.have = desc_member(delta.have, member.base, "name");
-	if (member.have == NULL)
+	if (member.have == NULL || has_handed_on_name(delta, member.base))
 		member.have = desc_member(delta.have, wanted, "name");
 
-	/* One command can drop a member and add another of the same name. */
+	/* One record can drop or rename a member, and add another of the same name. */
 	if (member.base == NULL && member.have != NULL && !desc_flag(member.have, "inherited") &&
-		delta_lost_member(delta, member.have))
+		desc_member(delta.base, wanted, "name") != NULL &&
+		!has_handed_on_name(delta, desc_member(delta.base, wanted, "name")))
 		member.have = NULL;
 	if (desc_flag(member.base, "unknown"))
 		member.base = NULL;

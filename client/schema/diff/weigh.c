@@ -234,6 +234,9 @@ weigh_statements(Comparison *self, const DdlStatement *last, const Holding *hold
 			desc_is(desc, "keyword", "privilege") ? "privileges" : desc_label(self->arena, desc);
 		/* The source may have renamed one that the replication has copied. */
 		statement->stale |= !surplus && holding->twin == NULL && desc_kind(desc) == DESC_TABLE;
+		statement->adds = !surplus && desc_flag(desc, "id") &&
+						  desc_kind(desc) != DESC_DEFAULT_PRIVILEGES &&
+						  (holding->twin == NULL || statement->kind == STATEMENT_EARLY);
 		if (desc_flag(desc, "maintain") && self->script->ignores_maintain)
 			statement->kind = STATEMENT_QUIET;
 		if (public && self->other_version && is_initial_public(desc) &&

@@ -62,6 +62,7 @@ typedef struct MissedSearch
 	const Mapping *mapping;
 	Following following;
 	bool recorded;	   /* records may be on the way */
+	bool forked;	   /* the source has lost commits, so an OID may be another table's now */
 	Oid failed;		   /* optional: the table at a change of which apply has stopped */
 	bool lacks_column; /* which was since the target lacks one of its columns */
 

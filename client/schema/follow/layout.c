@@ -18,7 +18,8 @@ typedef enum Field
 	FIELD_XID,
 	FIELD_HAS_MISSING,
 	FIELD_DEFAULT, /* the OID in pg_attrdef, or 0 */
-	FIELD_DEFAULT_XID
+	FIELD_DEFAULT_XID,
+	FIELD_GENERATED
 } Field;
 
 /* "place" is an array of these. */
@@ -58,6 +59,13 @@ static bool
 same_type(const json_t *a, const json_t *b)
 {
 	return same_field(a, b, FIELD_TYPE) && same_field(a, b, FIELD_TYPMOD);
+}
+
+static bool
+is_regenerated(const json_t *was, const json_t *column)
+{
+	return json_string_length(json_array_get(was, FIELD_GENERATED)) > 0 &&
+		   !same_field(was, column, FIELD_DEFAULT);
 }
 
 static bool
@@ -194,7 +202,7 @@ layout_differs(const Layout *before, const Layout *after)
 		const json_t *was = json_object_get(columns_of(before), number);
 
 		if (!same_field(was, column, FIELD_NAME) || !same_type(was, column) ||
-			(rewritten && may_have_new_values(was, column)))
+			is_regenerated(was, column) || (rewritten && may_have_new_values(was, column)))
 			return true;
 	}
 	return !desc_same(before, after, "place") ||
@@ -282,6 +290,12 @@ layout_parent(const Layout *layout, int index)
 	return (Oid) json_integer_value(json_array_get(place_in(layout, PLACE_PARENTS), index));
 }
 
+void
+layout_leave_parents(Layout *layout)
+{
+	json_array_clear(place_in(layout, PLACE_PARENTS));
+}
+
 bool
 layout_is_partitioned(const Layout *layout)
 {
@@ -320,6 +334,20 @@ layout_rename_column(Layout *layout, int64 column, const char *name)
 	json_array_set_new(column_in(layout, column), FIELD_NAME, json_string(name));
 }
 
+int64
+layout_column_number(const Layout *layout, const char *name)
+{
+	const char *number;
+	const json_t *column;
+
+	json_object_foreach (columns_of(layout), number, column)
+	{
+		if (strcmp(json_string_value(json_array_get(column, FIELD_NAME)), name) == 0)
+			return strtol(number, NULL, 10);
+	}
+	return 0;
+}
+
 void
 layout_keep_column(Layout *layout, const Layout *other, int64 column)
 {
@@ -332,6 +360,24 @@ bool
 layout_is_retyped(const Layout *before, const Layout *after, int64 column)
 {
 	return !same_type(column_in(before, column), column_in(after, column));
+}
+
+bool
+layout_is_regenerated(const Layout *before, const Layout *after, int64 column)
+{
+	return is_regenerated(column_in(before, column), column_in(after, column));
+}
+
+bool
+layout_hides_column(const Layout *before, const Layout *after)
+{
+	for (int64 number = desc_int(before, "width") + 1;
+		 desc_flag(before, "width") && number < layout_last_column(after); number++)
+	{
+		if (column_in(after, number) == NULL)
+			return true;
+	}
+	return false;
 }
 
 bool
@@ -369,6 +415,8 @@ layout_converts_values(const Layout *before, const Layout *after)
 
 		if (was == NULL)
 			continue;
+		if (is_regenerated(was, column))
+			return true;
 		if (rewritten ? may_have_new_values(was, column)
 					  : !same_field(was, column, FIELD_TYPE) &&
 							!(is_string_type(was) && is_string_type(column)))

@@ -44,12 +44,15 @@ extern TableName layout_name(const Layout *layout);
 extern void layout_rename(Layout *layout, TableName name);
 /* InvalidOid after the last. */
 extern Oid layout_parent(const Layout *layout, int index);
+extern void layout_leave_parents(Layout *layout);
 extern bool layout_is_partitioned(const Layout *layout);
 extern bool layout_is_unlogged(const Layout *layout);
 
 /* The highest number of a column. */
 extern int64 layout_last_column(const Layout *layout);
 extern void layout_rename_column(Layout *layout, int64 column, const char *name);
+/* The number of the column of this name, or 0. */
+extern int64 layout_column_number(const Layout *layout, const char *name);
 /* Gives it this column of the other. */
 extern void layout_keep_column(Layout *layout, const Layout *other, int64 column);
 
@@ -57,6 +60,10 @@ extern void layout_keep_column(Layout *layout, const Layout *other, int64 column
 extern bool layout_is_retyped(const Layout *before, const Layout *after, int64 column);
 /* Whether a column has the name that another had. */
 extern bool layout_reuses_name(const Layout *before, const Layout *after);
+/* Whether a column has come and gone, whose name a new one may have. */
+extern bool layout_hides_column(const Layout *before, const Layout *after);
+/* Whether a generated column has lost its expression, or may have another. */
+extern bool layout_is_regenerated(const Layout *before, const Layout *after, int64 column);
 /* Whether a column that was there may have got other values. */
 extern bool layout_converts_values(const Layout *before, const Layout *after);
 /* Whether the same DDL on the target, at another point of the stream, may give other rows. */

@@ -182,8 +182,18 @@ layouts_read(Conn *source, const char *tables, Error *error)
 bool
 ddl_read_digest(Conn *source, bool recorded, char **digest, Error *error)
 {
-	return result_copy(conn_select(source, error, layouts_digest_sql, recorded ? "t" : "f"),
-					   digest);
+	scoped_result PGresult *tables =
+		conn_select(source, error, layouts_digest_sql, recorded ? "t" : "f");
+	scoped_result PGresult *types =
+		tables != NULL && !recorded ? types_read_stamps(source, error) : NULL;
+	uint64 sum = 0;
+
+	if (tables == NULL || (types == NULL && !recorded))
+		return false;
+	for (int row = 0; row < PQntuples(types); row++)
+		sum += (uint64) result_int(types, row, 1);
+	*digest = psprintf("%s " UINT64_FORMAT, result_text(tables, 0, 0), sum);
+	return true;
 }
 
 void
@@ -226,5 +236,6 @@ ddl_note_layouts(Conn *source, Conn *target, const char *name, bool recorded, Er
 	ok = chunks != NULL;
 	for (int row = 0; ok && row < PQntuples(chunks); row++)
 		ok = start_notes(source, target, name, result_text(chunks, row, 0), error);
-	return ok && note_set(target, name, NOTE_DDL_DIGEST, digest, error);
+	return ok && (recorded || types_start_notes(source, target, name, error)) &&
+		   note_set(target, name, NOTE_DDL_DIGEST, digest, error);
 }

@@ -19,7 +19,7 @@
 #include "state/state.h"
 
 /* Tables whose DDL never pauses are not waited for. */
-#define MOST_ROUNDS 4
+#define MOST_ROUNDS 5
 
 #define UNRECORDED "the source has had DDL that was not recorded"
 #define REMEDY                                                                                           \
@@ -216,14 +216,6 @@ follow_rows(Inspection *self, Suspect *suspect, Error *error)
 	return suspect_note(self, suspect, reached, NULL, error);
 }
 
-static Oid
-root_of(const Inspection *self, const Suspect *suspect)
-{
-	const Suspect *parent = inspection_suspect(self, layout_parent(suspect->layout, 0));
-
-	return parent != NULL ? root_of(self, parent) : suspect->oid;
-}
-
 static bool
 is_due(const Inspection *self, const Suspect *suspect)
 {
@@ -234,7 +226,7 @@ is_due(const Inspection *self, const Suspect *suspect)
 		return true;
 
 	/* A record would have come before the row. Records of other tables may still follow it. */
-	return failed != NULL && root_of(self, failed) == root_of(self, suspect) &&
+	return failed != NULL && suspect_root(self, failed) == suspect_root(self, suspect) &&
 		   desc_same(layout_of(suspect->note), suspect->layout, "place");
 }
 
@@ -269,6 +261,7 @@ follow_chosen(Inspection *self, Error *error)
 	if (error->kind != ERROR_STOPPED && !error_is_refusal(error))
 		return false;
 	search->progressed = progressed;
+	counts |= self->must_stop;
 	self->refused |= counts;
 	self->refusal = *error;
 	self->refusal.kind = ERROR_STOPPED;
@@ -281,7 +274,7 @@ follow_chosen(Inspection *self, Error *error)
 		json_decref(suspect->note);
 		suspect->note = json_incref(json_array_get(notes, suspect - self->suspects));
 		suspect->settled &= !suspect->chosen;
-		if (suspect->chosen && counts && !mark_refused(self, suspect, error))
+		if (suspect->chosen && counts && !self->must_stop && !mark_refused(self, suspect, error))
 			return false;
 	}
 	return true;
@@ -295,7 +288,9 @@ settle(Inspection *self, Suspect *suspect, Error *error)
 
 	suspect->copies = suspect->layout != NULL &&
 					  (desc_flag(suspect->note, "broken") ||
-					   layout_has_new_values(layout_of(suspect->note), suspect->layout));
+					   layout_has_new_values(layout_of(suspect->note), suspect->layout) ||
+					   (!self->search->recorded &&
+						layout_hides_column(layout_of(suspect->note), suspect->layout)));
 	if (!settle_by_user(self, suspect, error))
 		return false;
 	if (suspect->settled || (following != FOLLOW_ALL && !suspect->ripe))
@@ -327,8 +322,10 @@ copy_past_failure(Inspection *self, Error *error)
 	const TrackedTable *tracked = tracked_find(&self->tracked, search->failed);
 	Fit fit = FIT_NONE;
 
-	if (!search->lacks_column || search->recorded || search->following != FOLLOW_ALL ||
-		search->progressed || self->refused || table == NULL || tracked == NULL)
+	if (!search->lacks_column ||
+		(search->recorded && inspection_suspect(self, search->failed) == NULL) ||
+		search->following != FOLLOW_ALL || search->progressed || self->refused || table == NULL ||
+		tracked == NULL)
 		return true;
 	return check_fit(self, table, NULL, &fit, error) &&
 		   (fit == FIT_NONE || have_copied(self, table, tracked, error));
@@ -387,7 +384,7 @@ begin_locked(Inspection *self, Conn **writer, Error *error)
 	Lsn position;
 	int64 generation;
 
-	if (search->following >= FOLLOW_KEEPING && !(search->target->flags & CONN_WRITER))
+	if (search->following >= FOLLOW_KEEPING && !(self->target->flags & CONN_WRITER))
 	{
 		self->target = *writer =
 			conn_open(search->target->endpoint, CONN_TARGET | CONN_WRITER, error);
@@ -403,10 +400,15 @@ inspect(MissedSearch *search, const char *digest, json_t *left, Error *error)
 {
 	scoped(inspection_free) Inspection self = {.search = search, .target = search->target};
 	scoped_conn Conn *writer = NULL;
-	bool ok = begin_locked(&self, &writer, error) && inspection_load(&self, true, error) &&
-			  settle_all(&self, left, error);
+	bool ok = true;
 
-	if (ok && json_object_size(left) == 0 && !self.refused)
+	if (search->following == FOLLOW_ALL && !search->recorded)
+		ok = begin_locked(&self, &writer, error) && missed_follow_types(&self, left, error) &&
+			 conn_run_script(self.target, "COMMIT", error);
+	ok = ok && begin_locked(&self, &writer, error) && inspection_load(&self, true, error) &&
+		 settle_all(&self, left, error);
+
+	if (ok && json_object_size(left) == 0 && !self.refused && !search->progressed)
 		ok = note_set(self.target, search->name, NOTE_DDL_DIGEST, digest, error);
 	ok = ok && conn_run_script(self.target, "COMMIT", error);
 	if (self.target != NULL)
@@ -428,6 +430,8 @@ ddl_look_once(MissedSearch *search, Error *error)
 	bool ok = ddl_read_digest(search->source, search->recorded, &digest, error) &&
 			  note_get(search->target, search->name, NOTE_DDL_DIGEST, &known, error);
 
+	search->progressed = false;
+
 	/* What is well for one that follows only rows may not be for the others. */
 	marked = ok ? psprintf("%s%s", digest, search->following == FOLLOW_ROWS ? " rows" : "") : NULL;
 	if (ok && (known == NULL || search->failed != InvalidOid ||
@@ -443,7 +447,6 @@ ddl_find_missed(MissedSearch *search, DdlCatchUp catch_up, void *context, Error 
 {
 	for (int round = 0; round < MOST_ROUNDS; round++)
 	{
-		search->progressed = false;
 		if (!ddl_look_once(search, error))
 		{
 			if (error->kind != ERROR_OUTDATED)

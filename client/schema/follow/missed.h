@@ -36,6 +36,7 @@ typedef struct Inspection
 	TrackedTables tracked;
 	Suspect *suspects; /* sorted by OID */
 	int count;
+	bool must_stop; /* a failure to follow counts wherever apply is */
 	bool refused;
 	Error refusal;
 } Inspection;
@@ -69,6 +70,9 @@ extern void inspection_free(Inspection *self);
 extern Suspect *inspection_suspect(const Inspection *self, Oid table);
 extern const ListedTable *inspection_listed(const Inspection *self, Oid table);
 
+/* The highest of its present ancestors that is a suspect too, or itself. */
+extern Oid suspect_root(const Inspection *self, const Suspect *suspect);
+
 /* Its name and those of its ancestors, as the notes have them. */
 extern Lineage suspect_lineage(Inspection *self, const Suspect *suspect);
 
@@ -90,8 +94,23 @@ extern bool missed_follow_renames(Inspection *self, Script *script, Error *error
  * missed_shapes.c
  */
 
+/* Hands the follower a record that is made up, which it takes. */
+extern bool missed_replay(Inspection *self, json_t *record, Error *error);
+
 /* Makes the target's tables follow the chosen suspects. A refusal leaves the transaction aborted.
  */
 extern bool missed_follow(Inspection *self, Error *error);
+
+/*
+ * missed_types.c
+ */
+
+/* A row with the OID of each type, and a text that changes with it. */
+extern PGresult *types_read_stamps(Conn *source, Error *error);
+extern bool types_start_notes(Conn *source, Conn *target, const char *name, Error *error);
+
+/* In a transaction of its own, since a new label cannot be used in the one that adds it. Adds to
+ * "left" those that wait for apply. */
+extern bool missed_follow_types(Inspection *self, json_t *left, Error *error);
 
 #endif

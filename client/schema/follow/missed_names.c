@@ -126,6 +126,22 @@ note_column_name(Suspect *suspect, int64 number)
 						 layout_column_name(suspect->layout, number));
 }
 
+/* A rename must not start to send what the config withholds under the old name. */
+static bool
+refuse_withheld(Inspection *self, const Suspect *suspect, const char *was, const char *now,
+				Error *error)
+{
+	TableName before = layout_name(layout_of(suspect->note));
+
+	self->must_stop = true;
+	error_set_kind(
+		error, ERROR_STOPPED,
+		"the config excludes column \"%s\" of table \"%s.%s\", which is now \"%s\" of table \"%s.%s\"",
+		was, before.schema, before.name, now, suspect->listed->table.schema,
+		suspect->listed->table.name);
+	return error_hint(error, "Exclude it under its new name in the config, and run again.");
+}
+
 /* "table" is its name on the target, before any rename of that. */
 static bool
 plan_columns(Inspection *self, Suspect *suspect, TableName table, Script *script, Error *error)
@@ -153,6 +169,8 @@ plan_columns(Inspection *self, Suspect *suspect, TableName table, Script *script
 		const char *from = was != NULL ? mapping_target_column(&old, was) : NULL;
 		const char *to = now != NULL ? mapping_target_column(&new, now) : NULL;
 
+		if (was != NULL && from == NULL && to != NULL)
+			return refuse_withheld(self, suspect, was, now, error);
 		if (from == NULL || to == NULL || strcmp(was, now) == 0)
 			continue;
 		if (strcmp(from, to) == 0 || json_is_true(json_object_get(inherited, from)))

@@ -19,9 +19,8 @@
 /* For a property that the source may have changed, so that it is compared with the target's. */
 #define UNKNOWN "?"
 
-/* Takes the changes. */
-static bool
-replay(Inspection *self, json_t *record, Error *error)
+bool
+missed_replay(Inspection *self, json_t *record, Error *error)
 {
 	const MissedSearch *search = self->search;
 	DdlOptions options = {.name = search->name, .mapping = search->mapping};
@@ -110,41 +109,78 @@ leaves_parent(const Inspection *self, const Suspect *suspect)
 	return inspection_listed(self, layout_parent(layout_of(suspect->note), 0)) != NULL;
 }
 
+/* Runs the statements that a query gives for this table. */
 static bool
-detach(Inspection *self, TableName target, Error *error)
+run_each(Inspection *self, const char *query, TableName target, Error *error)
 {
 	scoped_text char *name = sql_table(target);
-	scoped_result PGresult *statements = conn_select(
-		self->target, error,
-		"SELECT format(CASE WHEN relispartition THEN 'ALTER TABLE %1$s DETACH PARTITION %2$s' ELSE 'ALTER TABLE %2$s NO INHERIT %1$s' END,"
-		" inhparent::regclass, inhrelid::regclass) FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid WHERE inhrelid = to_regclass($1)",
-		name);
+	scoped_result PGresult *statements = conn_select(self->target, error, query, name);
 	bool ok = statements != NULL;
 
 	for (int row = 0; ok && row < PQntuples(statements); row++)
-	{
 		ok = conn_run(self->target, error, result_text(statements, row, 0));
-		if (ok)
-			log_info("the source has dropped a table, so: %s", result_text(statements, row, 0));
+	return ok;
+}
+
+static bool
+detach(Inspection *self, TableName target, Error *error)
+{
+	return run_each(
+		self,
+		"SELECT format(CASE WHEN relispartition THEN 'ALTER TABLE %1$s DETACH PARTITION %2$s' ELSE 'ALTER TABLE %2$s NO INHERIT %1$s' END,"
+		" inhparent::regclass, inhrelid::regclass) FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid WHERE inhrelid = to_regclass($1)",
+		target, error);
+}
+
+/* The source has dropped those that referred to the table. The target's own, from tables that are
+ * not replicated, stay. */
+static bool
+drop_foreign_keys(Inspection *self, TableName target, Error *error)
+{
+	scoped_result PGresult *keys = conn_select(
+		self->target, error,
+		"SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname), conrelid::regclass FROM pg_constraint"
+		" WHERE confrelid = to_regclass(format('%I.%I', $1::text, $2::text)) AND conrelid <> confrelid AND conparentid = 0",
+		target.schema, target.name);
+	bool ok = keys != NULL;
+
+	for (int row = 0; ok && row < PQntuples(keys); row++)
+	{
+		bool replicated = false;
+
+		ok = result_has_rows(tracked_within(self->target, self->search->name,
+											result_text(keys, row, 1), false, error),
+							 &replicated) &&
+			 (!replicated || conn_run(self->target, error, result_text(keys, row, 0)));
 	}
 	return ok;
+}
+
+static bool
+is_name_wanted(const Inspection *self, const Suspect *suspect)
+{
+	return listing_find(&self->listing, layout_name(layout_of(suspect->note))) != NULL;
 }
 
 /* With "last", a table that cannot go is left, since no row is wrong for that. */
 static bool
 drop_one(Inspection *self, Suspect *suspect, TableName target, bool last, Error *error)
 {
-	Description *before = json_pack("{ss sI}", "kind", "table", "id", (json_int_t) suspect->oid);
+	json_auto_t *before = json_pack("{ss sI}", "kind", "table", "id", (json_int_t) suspect->oid);
 
 	put_as_noted(self, suspect, before);
 	desc_set(before, "partition_by", suspect->tracked == NULL ? UNKNOWN : NULL);
 	if (script_try(self->target, error) &&
-		script_end_try(self->target,
-					   replay(self, json_pack("{s[{so}]}", "changes", "before", before), error),
-					   error))
+		script_end_try(
+			self->target,
+			drop_foreign_keys(self, target, error) &&
+				missed_replay(self, json_pack("{s[{sO}]}", "changes", "before", before), error),
+			error))
 		return forget(self, suspect, error);
-	if (!error_is(error, DEPENDENTS_EXIST) || (last && leaves_parent(self, suspect)))
+	if (!error_is(error, DEPENDENTS_EXIST) ||
+		(last && (leaves_parent(self, suspect) || is_name_wanted(self, suspect))))
 		return false;
+	suspect->chosen = !last;
 	return !last ||
 		   (state_warn(
 				self->target, self->search->name,
@@ -271,6 +307,11 @@ noted_column(const Inspection *self, const Suspect *suspect, const Description *
 		remove_constraints(was);
 		desc_set(was, "default", UNKNOWN);
 	}
+	if (layout_is_regenerated(noted, suspect->layout, number))
+	{
+		desc_set(was, "generated", UNKNOWN);
+		desc_set(was, "default", UNKNOWN);
+	}
 	if (layout_is_retyped(noted, suspect->layout, number))
 	{
 		desc_set(was, "type", UNKNOWN);
@@ -384,23 +425,66 @@ waits_to_join(const Inspection *self, const Suspect *suspect)
 		   parent != InvalidOid && parent != layout_parent(layout_of(suspect->note), 0);
 }
 
+/* A record is of one command, and so of a table with its descendants. */
+static bool
+replay_families(Inspection *self, Alterations all, Error *error)
+{
+	json_auto_t *families = json_object();
+	const char *root;
+	json_t *changes;
+
+	foreach_item (table, all.items, all.count)
+	{
+		NumberText key = text_number(suspect_root(self, table->suspect));
+
+		if (!desc_flag(families, key.text))
+			json_object_set_new(families, key.text, json_array());
+		add_changes(self, all, table, json_object_get(families, key.text));
+	}
+	json_object_foreach (families, root, changes)
+	{
+		if (!missed_replay(self, json_pack("{sO}", "changes", changes), error))
+			return false;
+	}
+	return true;
+}
+
+/* First of all, so that nothing that is done to its former parent reaches it. */
+static bool
+leave_parent(Inspection *self, Suspect *suspect, Error *error)
+{
+	Oid parent = layout_parent(layout_of(suspect->note), 0);
+	json_auto_t *before = json_pack("{ss sI}", "kind", "table", "id", (json_int_t) suspect->oid);
+	json_t *after;
+
+	if (!suspect->chosen || suspect->layout == NULL || parent == InvalidOid ||
+		parent == layout_parent(suspect->layout, 0))
+		return true;
+	put_as_noted(self, suspect, before);
+	desc_set(before, "partition_by", suspect->tracked == NULL ? UNKNOWN : NULL);
+	after = json_copy(before);
+	json_object_del(after, "bound");
+	json_object_del(after, "ancestors");
+	json_object_del(after, "inherits");
+	layout_leave_parents(layout_of(suspect->note));
+	return missed_replay(
+		self, json_pack("{s[{sO so}]}", "changes", "before", before, "after", after), error);
+}
+
 static bool
 alter_tables(Inspection *self, Alterations *all, Error *error)
 {
-	json_auto_t *changes = json_array();
-
 	foreach_item (suspect, self->suspects, self->count)
 	{
 		if (!suspect->chosen || suspect->layout == NULL || waits_to_join(self, suspect))
 			continue;
 		if (!describe_suspect(self, suspect, &all->items[all->count++], error) ||
 			(suspect->copies && suspect->tracked != NULL &&
-			 !replay(self, json_pack("{sI}", "rewritten", (json_int_t) suspect->oid), error)))
+			 !missed_replay(self, json_pack("{sI}", "rewritten", (json_int_t) suspect->oid),
+							error)))
 			return false;
 	}
-	foreach_item (table, all->items, all->count)
-		add_changes(self, *all, table, changes);
-	if (!replay(self, json_pack("{sO}", "changes", changes), error))
+	if (!replay_families(self, *all, error))
 		return false;
 	foreach_item (table, all->items, all->count)
 	{
@@ -428,8 +512,12 @@ missed_follow(Inspection *self, Error *error)
 {
 	Alterations all = {.items = arena_array(&self->arena, Alteration, self->count + 1)};
 	Script renames = {.arena = &self->arena};
-	bool ok = drop_tables(self, false, error) && missed_follow_renames(self, &renames, error) &&
-			  alter_tables(self, &all, error) && drop_tables(self, true, error);
+	bool ok = true;
+
+	foreach_item (suspect, self->suspects, self->count)
+		ok = ok && leave_parent(self, suspect, error);
+	ok = ok && drop_tables(self, false, error) && missed_follow_renames(self, &renames, error) &&
+		 alter_tables(self, &all, error) && drop_tables(self, true, error);
 
 	foreach_item (table, all.items, all.count)
 	{

@@ -32,6 +32,14 @@ inspection_listed(const Inspection *self, Oid table)
 	return hash_get(self->listed, &table, sizeof(table));
 }
 
+Oid
+suspect_root(const Inspection *self, const Suspect *suspect)
+{
+	const Suspect *parent = inspection_suspect(self, layout_parent(suspect->layout, 0));
+
+	return parent != NULL ? suspect_root(self, parent) : suspect->oid;
+}
+
 Lineage
 suspect_lineage(Inspection *self, const Suspect *suspect)
 {
@@ -146,6 +154,16 @@ examine_chunk(Inspection *self, const char *oids, bool writes, Error *error)
 						 .listed = inspection_listed(self, oid),
 						 .tracked = tracked_find(&self->tracked, oid)};
 
+		/* After a restore the same OIDs are given out again. So it is taken for one table dropped,
+		 * and one new. */
+		if (search->forked && table.listed != NULL && layout_of(table.note) != NULL &&
+			!table_name_equal(layout_name(layout_of(table.note)), table.listed->table))
+		{
+			json_decref(table.layout);
+			table.layout = NULL;
+			table.listed = NULL;
+			*hash_put(self->listed, &oid, sizeof(oid)) = NULL;
+		}
 		if (layout_of(table.note) != NULL && !desc_flag(table.note, "partial") &&
 			matters(self, &table) && differs(self, &table))
 		{

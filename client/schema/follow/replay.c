@@ -256,8 +256,9 @@ change_object(Replay *self, Error *error)
 				   replay_label(self, self->object->after));
 	if (self->base != NULL && desc_is_part(self->want) && has_only_moved(self->base, self->want))
 		return true;
-	if ((kind == DESC_TABLE && self->base != NULL && !replay_check_withheld(self, error)) ||
-		!replay_find(self, error) || (kind == DESC_SCHEMA && !choose_schema(self, error)))
+	if (!replay_find(self, error) ||
+		(kind == DESC_TABLE && self->base != NULL && !replay_check_withheld(self, error)) ||
+		(kind == DESC_SCHEMA && !choose_schema(self, error)))
 		return false;
 	if (desc_flag(self->want, "optional") &&
 		(kind == DESC_SCHEMA ? self->lookup.found == NULL : !self->lookup.has_schema))

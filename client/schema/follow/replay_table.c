@@ -119,6 +119,22 @@ replay_leave_table(Replay *self, Error *error)
 		   replay_run_script(self, self->base, error);
 }
 
+/* A column that is generated from an excluded one is left out with it, and a record does not say
+ * from which. */
+static bool
+was_withheld(Replay *self, const Description *column)
+{
+	const Description *base = desc_member(self->base, column, "id");
+
+	if (base == NULL)
+		return true;
+	return desc_flag(base, "generated") && !desc_flag(column, "generated") &&
+		   self->lookup.found != NULL && desc_member(self->lookup.found, base, "name") == NULL &&
+		   mapping_plan(self->follower->mapping,
+						desc_lineage(&self->follower->arena, self->object->after))
+				   .exclude_columns.count > 0;
+}
+
 bool
 replay_check_withheld(Replay *self, Error *error)
 {
@@ -128,7 +144,7 @@ replay_check_withheld(Replay *self, Error *error)
 	{
 		const char *was = desc_text(desc_member(object->before, column, "id"), "name");
 
-		if (was == NULL || desc_member(self->base, column, "id") != NULL ||
+		if (was == NULL || !was_withheld(self, column) ||
 			desc_member(self->want, column, "id") == NULL)
 			continue;
 		error_set_kind(error, ERROR_STOPPED,
