@@ -97,8 +97,8 @@ needs_rows(const DdlStatement *statement)
 {
 	Token kind = lexer_token(statement->object);
 
-	return lexer_is_any(kind, "VIEW", "MATERIALIZED") ||
-		   (statement->subject.name != NULL && !lexer_is(kind, "DOMAIN"));
+	return lexer_is_any(kind, "view", "materialized") ||
+		   (statement->subject.name != NULL && !lexer_is(kind, "domain"));
 }
 
 /* Rows may need a type, while an index, a constraint or a materialized view needs the rows. */
