@@ -266,7 +266,8 @@ DROP MATERIALIZED VIEW counted CASCADE;
 DROP OWNED BY "Own ""er" CASCADE;
 SQL
 
-is(join(q{}, grep { !/unlogged/ } split /^/, warnings_of($s)), q{}, 'only unlogged tables have been warned of');
+is(join(q{}, grep { !/unlogged|typed has no replica identity/ } split /^/, warnings_of($s)), q{},
+	'only unlogged tables have been warned of, and one whose key went with its type');
 like(warnings_of($s), qr/rows of table "public.selected", which is unlogged/, 'and they have');
 is( $s->target_sql('SELECT count(*) FROM walferry_state.tables'),
 	$s->source_sql(

@@ -28,7 +28,11 @@ sub new_pair
 	return $pair;
 }
 
-sub deploy { return $s->source_sql("SET ROLE app; $_[0]"); }
+sub deploy
+{
+	my ($sql) = @_;
+	return $s->source_sql("SET ROLE app; $sql");
+}
 
 sub begin
 {

@@ -35,7 +35,8 @@ typedef struct Endpoint
 	const char *conninfo;
 	int timeout;			  /* seconds without an answer, after which a connection is examined */
 	const atomic_bool *abort; /* optional: set by another thread, it acts like a signal */
-	const char *primary; /* optional: the conninfo of the primary, if this server is a standby */
+	const char *primary;   /* optional: the conninfo of the primary, if this server is a standby */
+	const char *copy_from; /* optional: that of a standby, from which its tables are copied */
 } Endpoint;
 
 typedef struct Conn

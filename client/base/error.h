@@ -18,8 +18,10 @@ typedef enum ErrorKind
 	ERROR_STOPPED,	   /* a change that the rules do not settle or the target refuses */
 	ERROR_INTERRUPTED, /* by a signal, or by a connection's abort flag */
 	ERROR_IN_USE,	   /* another client has the replication */
-	ERROR_OUTDATED,	 /* what was read has changed since: a snapshot's tables, or a repair's rows */
-	ERROR_SLOT_LOST, /* the source cannot stream from the stored position */
+	ERROR_OUTDATED,	  /* what was read has changed since: a snapshot's tables, or a repair's rows */
+	ERROR_CAUSE_GONE, /* the client has removed the cause, so the same work is to be done again at
+						 once */
+	ERROR_SLOT_LOST,  /* the source cannot stream from the stored position */
 	ERROR_TOO_MANY_LOCKS /* pg_dump has filled the server's lock table */
 } ErrorKind;
 

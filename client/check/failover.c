@@ -6,6 +6,7 @@
 
 #include "check/check.h"
 #include "check/failover.sql.h"
+#include "stream/standby.h"
 
 typedef enum Field
 {
@@ -80,13 +81,24 @@ report_asynchronous_target(Check *check)
 		"Set synchronous_standby_names on the target. Otherwise give \"run\" --recover, which mends the target afterwards.");
 }
 
+static bool
+check_copy_from(Check *check, Error *error)
+{
+	Endpoint standby = standby_endpoint(check->source->endpoint);
+
+	if (standby.conninfo == NULL || standby_check(check->source, &standby, error))
+		return true;
+	findings_add_error(&check->findings, SEVERITY_PROBLEM, "copy-from", error);
+	return error->kind != ERROR_INTERRUPTED;
+}
+
 bool
 check_failover(Check *check, Error *error)
 {
 	scoped_result PGresult *source = conn_select(check->source, error, failover_sql);
 	scoped_result PGresult *target = NULL;
 
-	if (source == NULL)
+	if (source == NULL || !check_copy_from(check, error))
 		return false;
 	if (conn_is_standby(check->source) && !result_bool(source, 0, F_SENDS_FEEDBACK))
 		report_no_feedback(check);

@@ -341,6 +341,9 @@ check_complete(const VerbSpec *verb, const Options *options, Error *error)
 	if (options->source.primary != NULL &&
 		!conninfo_check(options->source.primary, "primary", error))
 		return false;
+	if (options->source.copy_from != NULL &&
+		!conninfo_check(options->source.copy_from, "copy-from", error))
+		return false;
 	if (options->spec.target != NULL && !conninfo_check(options->target.conninfo, "target", error))
 		return false;
 	return require_sides(verb, options, error);

@@ -120,6 +120,12 @@ extract_set_pace(Extract *extract, int64 max_rate, Pace *pace)
 	extract->pace = pace;
 }
 
+Conn *
+extract_conn(const Extract *extract)
+{
+	return extract->leader;
+}
+
 const Manifest *
 extract_manifest(const Extract *extract)
 {

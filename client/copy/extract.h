@@ -23,6 +23,9 @@ extern void extract_keep_encoding(Extract *extract, const char *encoding);
 /* Before its rows are read: holds them to this many bytes a second, or 0, and counts the waits. */
 extern void extract_set_pace(Extract *extract, int64 max_rate, Pace *pace);
 
+/* For reading the catalog as the snapshot shows it, before any rows are read. */
+extern Conn *extract_conn(const Extract *extract);
+
 /* It lives until extract_close. */
 extern const Manifest *extract_manifest(const Extract *extract);
 /* Takes NULL. */

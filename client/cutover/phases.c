@@ -114,6 +114,7 @@ cutover_open(Cutover *cutover, const ReplicationSpec *spec, const CutoverSpec *h
 		!state_require(self->target, spec->name, &self->state, error))
 		return false;
 	self->spec.decoder = self->state.decoder;
+	self->spec.max_rate = 0;
 	cutover->ended = self->state.reversed[0] != '\0' && how->reverse && !how->rehearse;
 	return cutover->ended || check_request(cutover, error);
 }

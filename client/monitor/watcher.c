@@ -124,7 +124,7 @@ watcher_start(const ReplicationSpec *spec, Stats *stats, Chore chore, void *cont
 	Watcher *watcher = pg_malloc(sizeof(Watcher));
 
 	*watcher = (Watcher){.endpoint = {spec->source->conninfo, spec->source->timeout,
-									  &watcher->stopping, spec->source->primary},
+									  &watcher->stopping, spec->source->primary, NULL},
 						 .name = spec->name,
 						 .long_seconds = spec->long_transaction,
 						 .stats = stats,

@@ -61,11 +61,13 @@ endpoint_of(Arena *arena, const Endpoint *server, const char *database)
 	Endpoint *endpoint = server != NULL ? arena_array(arena, Endpoint, 1) : NULL;
 
 	if (server != NULL)
-		*endpoint = (Endpoint){conninfo_with_database(arena, server->conninfo, database),
-							   server->timeout, server->abort,
-							   server->primary != NULL
-								   ? conninfo_with_database(arena, server->primary, database)
-								   : NULL};
+		*endpoint = (Endpoint){
+			conninfo_with_database(arena, server->conninfo, database), server->timeout,
+			server->abort,
+			server->primary != NULL ? conninfo_with_database(arena, server->primary, database)
+									: NULL,
+			server->copy_from != NULL ? conninfo_with_database(arena, server->copy_from, database)
+									  : NULL};
 	return endpoint;
 }
 

@@ -112,7 +112,7 @@ replication_drain(const ReplicationSpec *spec, Lsn lsn, Error *error)
 
 		ok = replication_open(&self, spec, CONN_WRITER, error) && drain(&self, lsn, error);
 		replication_close(&self);
-		if (!ok && error->kind == ERROR_OUTDATED && error->retry)
+		if (!ok && error->kind == ERROR_CAUSE_GONE)
 			tries = 0;
 	}
 	if (!ok && error->kind == ERROR_STOPPED)

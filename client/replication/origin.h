@@ -62,7 +62,7 @@ extern bool unrecorded_find(Replication *self, bool for_cutover, DdlCatchUp catc
  * one. */
 extern bool unrecorded_before_copy(Replication *self, Error *error);
 
-/* If such DDL explains the failure and can be followed, that becomes ERROR_OUTDATED, with "retry".
+/* If such DDL explains the failure and can be followed, that becomes ERROR_CAUSE_GONE.
  */
 extern void unrecorded_explain(const Replication *failed, Error *failure);
 

@@ -176,7 +176,7 @@ attempt_with_retries(Replication *self, Error *error)
 			return true;
 		if (error->kind == ERROR_INTERRUPTED || interrupt_requested())
 			return interrupt_error(error);
-		if (error->kind == ERROR_OUTDATED && error->retry)
+		if (error->kind == ERROR_CAUSE_GONE)
 		{
 			log_debug("starting again: %s", error->message);
 			continue;

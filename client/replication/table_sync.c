@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "replication/origin.h"
 #include "stream/history.h"
+#include "stream/standby.h"
 
 #define SNAPSHOT_TRIES 10
 #define SNAPSHOT_PAUSE_MS 50
@@ -28,19 +29,30 @@ follow_timeline(Replication *self, Error *error)
 		   self->sink->store_history(self->sink, &loaded, &history, error);
 }
 
-/* Without a position, a slot of this name is a leftover of ours. */
+/*
+ * Without a position, a slot of this name is a leftover of ours. A standby's snapshot is later than
+ * the slot's, so the stream has all that follows it.
+ */
 static Extract *
-open_snapshot(Replication *self, Error *error)
+open_snapshot(Replication *self, const Endpoint *standby, Error *error)
 {
 	const ReplicationSpec *spec = &self->spec;
 	const char *slot = self->state.position == LSN_NONE ? spec->name : NULL;
-	Snapshot snapshot;
+	Snapshot snapshot = {0};
 	Extract *extract;
 
 	if ((slot != NULL && !slot_drop(self->source, slot, error)) ||
-		!slot_create(spec->source, slot, self->state.decoder, &snapshot, error))
+		((slot != NULL || standby == NULL) &&
+		 !slot_create(spec->source, slot, self->state.decoder, &snapshot, error)))
 		return NULL;
-	extract = extract_open(spec->source, &snapshot, &spec->mapping, error);
+	if (standby != NULL)
+	{
+		snapshot_close(&snapshot);
+		if (!standby_snapshot(self->source, standby, &snapshot, error))
+			return NULL;
+	}
+	extract =
+		extract_open(standby != NULL ? standby : spec->source, &snapshot, &spec->mapping, error);
 	snapshot_close(&snapshot);
 	if (extract != NULL)
 		extract_set_pace(extract, spec->max_rate, &self->stats->paces[WORK_COPY]);
@@ -71,9 +83,11 @@ load_snapshot(Replication *self, Extract *extract, Error *error)
 static bool
 copy_from_snapshot(Replication *self, Error *error)
 {
+	Endpoint standby = standby_endpoint(self->spec.source);
+
 	for (int tries = 1; replication_refresh(self, error); tries++)
 	{
-		Extract *extract = open_snapshot(self, error);
+		Extract *extract = open_snapshot(self, standby.conninfo != NULL ? &standby : NULL, error);
 		bool ok = extract != NULL && load_snapshot(self, extract, error);
 
 		extract_close(extract);

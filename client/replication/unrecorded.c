@@ -133,7 +133,7 @@ unrecorded_explain(const Replication *failed, Error *failure)
 	}
 	else if (search.progressed)
 	{
-		error_set_kind(failure, ERROR_OUTDATED, "the source's tables have changed");
+		error_set_kind(failure, ERROR_CAUSE_GONE, "the source's tables have changed");
 		failure->retry = true;
 	}
 	else if (!search.recorded && failure->table != InvalidOid &&

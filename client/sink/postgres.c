@@ -116,11 +116,6 @@ validate(Sink *sink, Error *error)
 {
 	const char *name = sink->spec->name;
 
-	if (sink->state->recovering)
-	{
-		error_set(error, "the recovery of \"%s\" has not finished", name);
-		return error_hint(error, "\"walferry run\" starts it over.");
-	}
 	if (!sink->state->trail_fed)
 		return state_refuse_reversed(name, sink->state, error) &&
 			   slot_validate_stored(sink->source, sink->target, name, sink->state, error);
@@ -263,7 +258,8 @@ choose_tables(Sink *sink, Extract *extract, bool *any, Error *error)
 	if (sink->state->phase == PHASE_SCHEMA)
 		return reconcile_first(sink->target, name, plan.mapping, error) &&
 			   extract_lock(extract, NULL, NULL, error) &&
-			   ddl_note_layouts(sink->source, sink->target, name, follows_ddl(sink), error);
+			   ddl_note_layouts(extract_conn(extract), sink->target, name, follows_ddl(sink),
+								error);
 
 	self->held_back =
 		later && follows_ddl(sink) && sink->state->position < extract_manifest(extract)->lsn;

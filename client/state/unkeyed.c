@@ -57,7 +57,8 @@ unkeyed_copy_due(Conn *target, const char *name, bool all, bool *any, Error *err
 			"  AND source_oid IN (SELECT source_oid FROM " BEHIND_TABLES " AND ($2 OR turn <= " NOW
 			")) RETURNING source_oid)"
 			" UPDATE walferry_state.notes SET value = " NOW
-			" FROM due WHERE name = $1 AND key = '" UNKEYED_PREFIX "' || source_oid::text RETURNING 1",
+			" FROM due WHERE name = $1 AND key = '" UNKEYED_PREFIX
+			"' || source_oid::text RETURNING 1",
 			name, all ? "t" : "f"),
 		any);
 }

@@ -517,8 +517,8 @@ slot_validate_stored(Conn *source, Conn *target, const char *name, const Replica
 		return false;
 	if (state->recovering && strcmp(slot.system, state->source_system) == 0)
 	{
-		error_set(error, "the recovery of \"%s\" has not ended", name);
-		return slot_advise_restart(name, error);
+		error_set(error, "the recovery of \"%s\" has not finished", name);
+		return error_hint(error, "\"walferry run\" starts it over.");
 	}
 	/* The position is stored before the slot moves, so only one that is read afterwards tells. */
 	if (position != LSN_NONE && slot.confirmed > position)

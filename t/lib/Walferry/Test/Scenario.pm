@@ -236,7 +236,7 @@ sub sync
 sub pgbench
 {
 	my ($self, @args) = @_;
-	return $self->_spawn([ 'pgbench', @args, $self->source_conninfo ]);
+	return $self->_spawn([ 'pgbench', @args, $self->source_conninfo ], env => { PGAPPNAME => 'pgbench' });
 }
 
 sub pgbench_init
