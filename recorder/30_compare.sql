@@ -346,7 +346,9 @@ BEGIN
     END IF;
     items := walferry.recorder_examine(items, tag = 'COMMENT');
     IF tag = 'ALTER TABLE' AND walferry.recorder_may_read() THEN
-        items := items || walferry.recorder_find_lost(thorough);
+        -- Foreign keys of other tables are made anew too.
+        items := items || walferry.recorder_find_lost(ARRAY(
+            SELECT unnest(thorough) UNION SELECT unit FROM unnest(items) WHERE describer = 'constraint' AND previous IS NULL));
     END IF;
     IF tag = 'COMMENT' OR NOT EXISTS (SELECT FROM pg_class WHERE oid = ANY (relations) AND relhassubclass) THEN
         RETURN items;

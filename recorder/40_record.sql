@@ -150,8 +150,11 @@ BEGIN
         relations := ARRAY(SELECT DISTINCT unnest(relations));
         -- From version 18 on a column's NOT NULL is a constraint, which can change while the column's row stays.
         IF current_setting('server_version_num')::integer >= 180000 AND tag IN ('ALTER TABLE', 'ALTER FOREIGN TABLE') THEN
-            named := named || ARRAY(SELECT concat_ws('/', 'pg_attribute'::regclass::oid, conrelid, conkey[1]) FROM pg_constraint
-                                    WHERE conrelid = ANY (relations) AND contype = 'n' AND age(xmin) <= 0);
+            SELECT named || array_agg(concat_ws('/', 'pg_attribute'::regclass::oid, conrelid, conkey[1])),
+                   ARRAY(SELECT DISTINCT unnest(thorough || array_agg(conrelid))), ARRAY(SELECT DISTINCT unnest(relations || array_agg(conrelid)))
+            INTO named, thorough, relations FROM pg_constraint
+            WHERE conrelid = ANY (relations || walferry.recorder_descendants(relations)) AND contype = 'n' AND age(xmin) <= 0
+              AND (conislocal OR conrelid = ANY (relations));
         END IF;
         items := items || walferry.recorder_examine_relations(tag, relations, named, thorough, items);
     END IF;

@@ -23,7 +23,8 @@ my ($s, @owner);
 
 sub new_pair
 {
-	my $pair = Walferry::Test->new(@_);
+	my @options = @_;
+	my $pair = Walferry::Test->new(@options);
 	$_->safe_psql('postgres', 'CREATE ROLE app LOGIN REPLICATION; CREATE ROLE reader') for $pair->source, $pair->target;
 	return $pair;
 }

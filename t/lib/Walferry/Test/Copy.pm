@@ -37,7 +37,7 @@ sub schema_of
 	# Versions differ in the defaults of "public", in multiranges, and in how they print a view.
 	if ($s->source->pg_version->major ne $s->target->pg_version->major)
 	{
-		$script =~ s/^.* SCHEMA public .*$|,\n.*multirange_type_name.*|\b[a-z_]+\.//mg;
+		$script =~ s/^.* SCHEMA public .*$| CONSTRAINT \w+_not_null\b|,\n.*multirange_type_name.*|\b[a-z_]+\.//mg;
 	}
 	return join "\n", grep { /\S/ && !/\A(?:--|\\)|EXTENSION.* walferry/ } split /\n/, $script;
 }
