@@ -9,7 +9,7 @@ CORES := $(shell nproc 2>/dev/null || echo 1)
 MAKEFLAGS += --no-print-directory
 
 .DELETE_ON_ERROR:
-.PHONY: all plugin demo demo-console check check-client check-packages check-versions check-threads coverage tap regress lint bench clean
+.PHONY: all plugin demo demo-console check check-client check-packages check-versions check-threads coverage tap soak regress lint bench clean
 
 all: client plugin
 
@@ -70,6 +70,12 @@ TAP_FILES := $(filter-out $(if $(SANITIZE),t/1%),$(sort $(wildcard t/[0-8]*.pl))
 tap: $(PROGRAM)
 	@WALFERRY_PROGRAM=$(PROGRAM) tools/run-tests tap $(if $(V),--verbose) --jobs=$(or $(JOBS),1) \
 		$(or $(T),$(TAP_FILES))
+
+# SEED, FAULTS, ROUNDS, DURATION and KEEP_GOING: see t/soak/run.pl.
+soak:
+	@tools/install-packages build test $(if $(SANITIZE),sanitize)
+	@$(MAKE) -j$(CORES) $(PROGRAM)
+	@WALFERRY_PROGRAM=$(PROGRAM) LOG_NAME=$(or $(LOG_NAME),soak) tools/run-tests soak
 
 regress:
 	@tools/run-tests regress $(or $(T),$(sort $(basename $(notdir $(wildcard regress/sql/*.sql)))))

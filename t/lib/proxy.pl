@@ -2,7 +2,7 @@
 #
 # Forwards a loopback port, which it prints, to a server's Unix socket.  After
 # SIGUSR1 the connections that are open stay open and carry nothing more, while
-# new ones work.
+# new ones work.  SIGUSR2 closes them, with no last word from either peer.
 
 use strict;
 use warnings;
@@ -15,10 +15,11 @@ my ($path) = @ARGV;
 my $listener = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 32)
   or die "could not listen: $!";
 my $watched = IO::Select->new($listener);
-my (%peer, @silenced, $silence);
+my (%peer, @silenced, $silence, $cut);
 
 local $SIG{PIPE} = 'IGNORE';
 local $SIG{USR1} = sub { $silence = 1 };
+local $SIG{USR2} = sub { $cut = 1 };
 STDERR->print('port ', $listener->sockport, "\n");
 
 while (1)
@@ -30,6 +31,14 @@ while (1)
 		$watched->remove(values %peer);
 		($silence, %peer) = (0);
 		STDERR->print("silenced\n");
+	}
+	if ($cut)
+	{
+		my @open = values %peer;
+		$watched->remove(@open);
+		$_->close for @open;
+		($cut, %peer) = (0);
+		STDERR->print('cut ', @open / 2, "\n");
 	}
 	for my $socket (@ready)
 	{
