@@ -105,6 +105,27 @@ for my $side (qw(source target))
 	};
 }
 
+for my $when (qw(before after))
+{
+	subtest "the session that holds a copy's snapshot ends $when pg_dump" => sub {
+		my $s = $pair->scenario("snapshot $when");
+		my $end = $s->sql_program('source', <<~'SQL');
+			SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE state = 'idle in transaction' AND datname = current_database();
+			DO $$ BEGIN
+			  WHILE EXISTS (SELECT FROM pg_ls_dir('pg_snapshots')) LOOP PERFORM pg_sleep(0.01); END LOOP;
+			END $$
+			SQL
+		my $done = $s->tempdir . '/done';
+		my @steps = (qq{[ "\$1" = --version -o -e $done ] || { touch $done; $end >&2; }}, 'pg_dump "$@"');
+		my $pg_dump = $s->program(join "\n", $when eq 'before' ? @steps : reverse @steps);
+
+		$s->source_sql('CREATE TABLE t AS SELECT generate_series(1, 1000) AS n');
+		like($s->sync('--pg-dump', $pg_dump)->{stderr}, qr/Trying again/, 'by another attempt');
+		$s->is_equal;
+		$s->finish;
+	};
+}
+
 subtest 'two runs at once, and a hot spare' => sub {
 	my $s = $pair->scenario('two');
 	$s->source_sql('CREATE TABLE t AS SELECT generate_series(1, 1000) AS n');

@@ -26,6 +26,15 @@ error_field(const Conn *conn, const PGresult *result, int field)
 		pg_encoding_verifymbstr(PG_UTF8, text, length) < length ? conn->kept_encoding : NULL, text);
 }
 
+/* A snapshot goes with the session that exported it, so this is that session's lost connection. */
+static bool
+is_lost_snapshot(const Error *error)
+{
+	if (strcmp(error->routine, "ImportSnapshot") == 0)
+		return error_is(error, "22023") || error_is(error, "42704");
+	return strcmp(error->routine, "SetTransactionSnapshot") == 0 && error_is(error, "55000");
+}
+
 bool
 conn_error(const Conn *conn, const PGresult *result, Error *error)
 {
@@ -78,6 +87,7 @@ conn_error(const Conn *conn, const PGresult *result, Error *error)
 	pg_free(text);
 	for (size_t i = 0; i < lengthof(passing_states); i++)
 		error->retry |= error_is(error, passing_states[i]);
+	error->retry |= is_lost_snapshot(error);
 	error->retry &= !error_is(error, "08P01"); /* a protocol violation would come again */
 	return false;
 }

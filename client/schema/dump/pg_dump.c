@@ -142,6 +142,8 @@ dump_failed(const DumpProgram *program, const char *messages, Error *error)
 	else if (locking || strstr(messages, "cache lookup failed") != NULL ||
 			 strstr(messages, "could not open relation") != NULL)
 		error->kind = ERROR_OUTDATED;
+	else if (strstr(messages, "SET TRANSACTION SNAPSHOT") != NULL)
+		error->retry = true; /* the session that exported it has been lost */
 	else
 		error->retry = strstr(messages, "connection") != NULL &&
 					   strstr(messages, "password") == NULL && strstr(messages, "option") == NULL;
