@@ -63,6 +63,8 @@ subtest 'the schema changes while it streams' => sub {
 		SQL
 	my $run = $s->start('run', @PGOUTPUT);
 	$s->wait_for_catchup;
+	$s->source_sql('INSERT INTO t VALUES (3, 3)');
+	$s->wait_for_catchup;
 
 	$s->source_sql('BEGIN; CREATE TABLE later (id int PRIMARY KEY);'
 		  . ' INSERT INTO later VALUES (1), (2); COMMIT');
@@ -70,6 +72,7 @@ subtest 'the schema changes while it streams' => sub {
 	$s->source_sql('DELETE FROM later WHERE id = 1');
 	$s->wait_for_catchup;
 	$s->is_equal('a new table is copied, then streamed');
+	unlike($run->stderr, qr/Trying again/, 'with no pause as after a failure');
 
 	$s->source_sql('ALTER TABLE t DROP CONSTRAINT t_pkey');
 	$s->wait_for_source(q{SELECT NOT pubupdate FROM pg_publication_tables JOIN pg_publication USING (pubname) WHERE tablename = 't'});

@@ -53,6 +53,10 @@ look(Watch *watch, Error *error)
 						   "table %s.%s is new or has changed, and the publications must follow",
 						   table->table.schema, table->table.name);
 			error->retry = true;
+
+			/* That is no failure to back off from, unless the last attempt has just left it so. */
+			if (watch->next_look != 0)
+				error->kind = ERROR_CAUSE_GONE;
 		}
 	}
 	arena_free(&plan.arena);
