@@ -7,8 +7,8 @@
  * its columns are resolved here, without a range table.
  *
  * The WAL has an old row's values only for the replica identity. Where those do not tell whether
- *the reader has the row, a row that passes is sent as an update and one that fails as a delete. The
- * reader inserts the first if it lacks it, and passes over the second.
+ * the reader has the row, a row that passes is sent as an update and one that fails as a delete.
+ * The reader inserts the first if it lacks it, and passes over the second.
  */
 #include "postgres.h"
 
@@ -22,6 +22,7 @@
 #include "parser/parse_expr.h"
 #include "parser/scansup.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "row_filter.h"
 #include "settings.h"
@@ -351,6 +352,9 @@ row_filter_apply(Change *change, Row *new_row, Relation relation)
 	bool sent;
 
 	error_context_stack = &on_error;
+
+	/* Some built-in functions are written in SQL. They need this, and a WAL sender has none. */
+	PushActiveSnapshot(GetCatalogSnapshot(InvalidOid));
 	if (unlikely(table->filter == NULL))
 	{
 		MemoryContext caller_context = MemoryContextSwitchTo(GetMemoryChunkContext(table));
@@ -362,6 +366,7 @@ row_filter_apply(Change *change, Row *new_row, Relation relation)
 	if (change->kind == CHANGE_UPDATE)
 		fill_from_old(new_row, change->old_row, RelationGetDescr(relation));
 	sent = decide(change, table->filter);
+	PopActiveSnapshot();
 	error_context_stack = on_error.previous;
 	return sent;
 }

@@ -134,6 +134,8 @@ subtest 'a publication never makes updates fail' => sub {
 	my @config = ('--config', $s->config("decoder: pgoutput\ntables: {t: {where: tenant = 1}}"));
 	$s->walferry_exits([ 'run', '--until', 'now', @config ], 2, qr/yaml:2: .*outside its replica identity/s, 'refused');
 	is($s->source_sql('SELECT count(*) FROM pg_publication'), 0, 'before anything is made');
+	$s->walferry_exits([ qw(run --until now --config), $s->config("decoder: pgoutput\ntables: {t: {where: id > round(1.5)}}") ],
+		2, qr/round\(numeric\) is written in SQL/, 'so is a function at which pgoutput would crash the server');
 	$s->source_sql('ALTER TABLE t REPLICA IDENTITY FULL');
 	$s->sync(@config);
 	$s->source_sql('ALTER TABLE t REPLICA IDENTITY DEFAULT; UPDATE t SET tenant = 1');

@@ -31,6 +31,12 @@ static const char faults_query[] =
 	" FROM pg_proc WHERE (provolatile <> 'i' OR oid >= 16384) AND (oid = ANY ($1)"
 	"  OR oid IN (SELECT typoutput FROM pg_type WHERE oid = ANY ($2) UNION SELECT typinput FROM pg_type WHERE oid = ANY ($3))) LIMIT 1";
 
+/* pgoutput calls these without a snapshot wherever it cannot inline them, and the server crashes.
+ */
+static const char in_sql_query[] =
+	"SELECT p.oid::regprocedure FROM pg_proc p JOIN pg_language l ON l.oid = prolang"
+	" WHERE p.oid = ANY ($1) AND lanname = 'sql' LIMIT 1";
+
 static void
 keep_tree(void *tree, const PGresult *notice)
 {
@@ -163,6 +169,27 @@ refuse(Check *check, const Subset *subset, const char *what, const char *why)
 }
 
 static bool
+judge_published_functions(Check *check, const Subset *subset, const char *functions, Error *error)
+{
+	scoped_text char *function = NULL;
+	Finding *finding;
+
+	if (!result_copy(conn_select(check->source, error, in_sql_query, functions), &function))
+		return false;
+	if (function == NULL)
+		return true;
+	finding = refuse(check, subset, "does not work with the decoder pgoutput", "");
+	finding_detail(
+		finding,
+		"The function %s is written in SQL. In a publication's filter, such a function can crash the server.",
+		function);
+	finding_fix(
+		finding,
+		"Use another form, such as round(x, 0) for round(x), or install the plugin walferry.");
+	return true;
+}
+
+static bool
 judge_tree(Check *check, const Subset *subset, const Table *table, const char *tree, Error *error)
 {
 	Parts parts = {.at = strstr(strstr(tree, "{FROMEXPR"), ":quals"),
@@ -186,6 +213,8 @@ judge_tree(Check *check, const Subset *subset, const Table *table, const char *t
 		finding_fix(
 			refuse(check, subset, "uses ", parts.refused != NULL ? parts.refused : function),
 			"Use the table's own columns, constants and immutable built-in functions.");
+	else if (ok && parts.published)
+		ok = judge_published_functions(check, subset, sql_array(&parts.functions), error);
 	pg_free(parts.functions.data);
 	pg_free(parts.printed.data);
 	pg_free(parts.read.data);
