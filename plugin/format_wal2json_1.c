@@ -249,7 +249,7 @@ write_change(Output *output, const Change *change)
 	const Wal2jsonOptions *options = &output->options->wal2json;
 	const Table *table = change->table;
 
-	if (!wal2json_prepare_change(output, change))
+	if (!wal2json_can_write(change))
 		return;
 	start_change(output);
 	appendStringInfoString(start_member(output, DEPTH_MEMBER, "kind"), kinds[change->kind]);

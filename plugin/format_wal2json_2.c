@@ -156,7 +156,7 @@ write_change(Output *output, const Change *change)
 		[CHANGE_INSERT] = 'I', [CHANGE_UPDATE] = 'U', [CHANGE_DELETE] = 'D'};
 	StringInfo out;
 
-	if (!wal2json_prepare_change(output, change))
+	if (!wal2json_can_write(change))
 		return;
 	out = open_action(output, actions[change->kind], output->txn, change->lsn);
 	append_table_name(output, out, change->table);

@@ -214,6 +214,15 @@ parse_oids(const char *value)
 	}
 }
 
+static int
+compare_starts(const ListCell *a, const ListCell *b)
+{
+	Oid first = ((const TableStart *) lfirst(a))->oid;
+	Oid second = ((const TableStart *) lfirst(b))->oid;
+
+	return (first > second) - (first < second);
+}
+
 /* Pairs of an OID and an LSN, all as decimal numbers. */
 static List *
 parse_starts(const char *value)
@@ -226,11 +235,34 @@ parse_starts(const char *value)
 		TableStart start = {.oid = (Oid) strtoul(value, &end, 10)};
 
 		if (end == value)
-			return starts;
+			break;
 		start.lsn = strtoull(end, &end, 10);
 		starts = lappend(starts, memcpy(palloc(sizeof(start)), &start, sizeof(start)));
 		value = end;
 	}
+	list_sort(starts, compare_starts);
+	return starts;
+}
+
+XLogRecPtr
+options_table_start(const Options *options, Oid table)
+{
+	int low = 0;
+	int high = list_length(options->table_starts);
+
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+		const TableStart *start = list_nth(options->table_starts, middle);
+
+		if (start->oid == table)
+			return start->lsn;
+		if (start->oid < table)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return InvalidXLogRecPtr;
 }
 
 static bool

@@ -51,7 +51,7 @@ typedef struct Options
 	PatternList *exclude_columns;
 	List *capture_tables; /* OIDs; selects the format that fills change tables */
 	List *row_filters;	  /* of FilterOption */
-	List *table_starts;	  /* of TableStart */
+	List *table_starts;	  /* of TableStart, by OID */
 	bool lineage;		  /* the compact format names a partition's ancestors */
 	bool numbers_as_strings;
 	bool nested_json;
@@ -70,5 +70,8 @@ typedef struct Options
  * name by which the slot knows this library.
  */
 extern void options_parse(Options *options, const List *given, const char *plugin);
+
+/* The LSN of the table's TableStart, or InvalidXLogRecPtr. */
+extern XLogRecPtr options_table_start(const Options *options, Oid table);
 
 #endif

@@ -22,6 +22,7 @@
 #include "pattern.h"
 #include "settings.h"
 #include "table.h"
+#include "wal2json_types.h"
 
 #define EXTENSION_SCHEMA "walferry"
 #define STATE_SCHEMA "walferry_state"
@@ -201,8 +202,13 @@ describe_column(Column *column, TupleDesc descriptor, const FormData_pg_attribut
 		column->default_tree = tree != NULL ? pstrdup(tree) : NULL;
 	}
 	column->json_name = quote_name(options, column->name);
+	if (options->format == FORMAT_WAL2JSON)
+	{
+		wal2json_type_column(column, &options->wal2json);
+		return;
+	}
 	column->json_type =
-		quote_name(options, format_type_with_typemod(attribute->atttypid, attribute->atttypmod));
+		json_quote(format_type_with_typemod(attribute->atttypid, attribute->atttypmod));
 	value_writer_init(&column->writer, attribute->atttypid, style);
 	if (options->nested_json)
 		value_writer_nest_json(&column->writer);
@@ -327,19 +333,6 @@ find_filter(const List *names, const Options *options)
 	return NULL;
 }
 
-static XLogRecPtr
-find_start(Oid oid, const Options *options)
-{
-	for (int i = 0; i < list_length(options->table_starts); i++)
-	{
-		const TableStart *start = list_nth(options->table_starts, i);
-
-		if (start->oid == oid)
-			return start->lsn;
-	}
-	return InvalidXLogRecPtr;
-}
-
 static StringInfo
 describe_lineage(const List *names)
 {
@@ -380,7 +373,7 @@ table_describe(Relation relation, const List *ancestors, bool as_root, const Opt
 	if (options->wal2json.primary_key)
 		describe_primary_key(table, relation);
 	table->json_lineage = options->lineage ? describe_lineage(names) : NULL;
-	table->start = find_start(RelationGetRelid(relation), options);
+	table->start = options_table_start(options, RelationGetRelid(relation));
 	table->filter_option = find_filter(names, options);
 	return table;
 }

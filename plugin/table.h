@@ -51,8 +51,7 @@ typedef struct Table
 	XLogRecPtr start;		 /* see TableStart */
 	const FilterOption *filter_option; /* or NULL */
 	struct RowFilter *filter;		   /* compiled at its first use */
-	bool prepared;					   /* these two are for the format to use */
-	bool warned;
+	bool warned;					   /* for the format to use */
 } Table;
 
 /* The OIDs of a partition's ancestors, the root last. NIL for any other table. */

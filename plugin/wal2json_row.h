@@ -15,11 +15,8 @@ typedef enum RowPart
 	PART_PRIMARY_KEY
 } RowPart;
 
-/*
- * Gives the table's columns wal2json's type names and values, at its first change. Returns false
- * for a change that the format has no way to show.
- */
-extern bool wal2json_prepare_change(const Output *output, const Change *change);
+/* False, with a warning, for a change that the format has no way to show. */
+extern bool wal2json_can_write(const Change *change);
 
 /* The row that has the identity of an update or a delete. */
 static inline const Row *

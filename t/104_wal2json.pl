@@ -9,7 +9,8 @@ use Test::More;
 use Walferry::Test;
 use Walferry::Test::Process;
 
-my $node = new_cluster('source');
+# An ANALYZE between two readings of the WAL would be one more transaction.
+my $node = new_cluster('source', conf => 'autovacuum = off');
 my $libraries = $node->safe_psql('postgres', q{SELECT setting FROM pg_config WHERE name = 'PKGLIBDIR'});
 my $have_peer = -e "$libraries/wal2json.so";
 srand 1;
