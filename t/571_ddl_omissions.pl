@@ -80,46 +80,42 @@ SET ROLE keeper; GRANT SELECT ON granted TO reader;
 SQL
 
 my @cases = (
-	[ grave => 'ALTER TABLE t ADD CONSTRAINT positive CHECK (lost(v) > 0)', qr/constraint "positive"/ ],
-	[ grave => 'CREATE UNIQUE INDEX once ON t (lost(v))', qr/index "once"/ ],
-	[ minor => 'CREATE INDEX fast ON t (lost(v))', qr/index "fast"/ ],
-	[ minor => 'CREATE VIEW staff AS TABLE hr.staff', qr/view "public.staff"/ ],
-	[ minor => 'ALTER TABLE t ADD CONSTRAINT one_card UNIQUE (card)', qr/constraint "one_card"/ ],
-	[ minor => q{CREATE FUNCTION boss() RETURNS hr.staff LANGUAGE sql AS 'TABLE hr.staff'}, qr/function "public.boss"/ ],
-	[ grave => 'CREATE POLICY hide ON t AS RESTRICTIVE USING (card IS NULL)', qr/policy "hide"/ ],
-	[ grave => 'CREATE POLICY theirs ON t AS RESTRICTIVE TO stranger USING (false)', qr/policy "theirs"/ ],
-	[ minor => 'GRANT SELECT ON t TO stranger', qr/GRANT SELECT ON TABLE "public"."t" TO "stranger"/ ],
-	[ grave => 'REVOKE SELECT ON granted FROM reader', qr/REVOKE SELECT ON TABLE "public"."granted" FROM "reader"/ ],
-	[ grave => 'CREATE AGGREGATE total (int) (sfunc = int4pl, stype = int, finalfunc = lost)', qr/aggregate public.total/ ],
-	[ grave => 'CREATE ACCESS METHOD other TYPE INDEX HANDLER bthandler', qr/method other: CREATE ACCESS METHOD other TYPE/ ],
-	[ minor => 'CREATE TYPE hr.shell', qr/hr.shell/ ],
+	[ 'ALTER TABLE t ADD CONSTRAINT positive CHECK (lost(v) > 0)', qr/constraint "positive"/ ],
+	[ 'CREATE UNIQUE INDEX once ON t (lost(v))', qr/index "once"/ ],
+	[ 'CREATE INDEX fast ON t (lost(v))', qr/index "fast"/ ],
+	[ 'CREATE VIEW staff AS TABLE hr.staff', qr/view "public.staff"/ ],
+	[ 'ALTER TABLE t ADD CONSTRAINT one_card UNIQUE (card)', qr/constraint "one_card"/ ],
+	[ q{CREATE FUNCTION boss() RETURNS hr.staff LANGUAGE sql AS 'TABLE hr.staff'}, qr/function "public.boss"/ ],
+	[ 'CREATE POLICY hide ON t AS RESTRICTIVE USING (card IS NULL)', qr/policy "hide"/ ],
+	[ 'CREATE POLICY theirs ON t AS RESTRICTIVE TO stranger USING (false)', qr/policy "theirs"/ ],
+	[ 'GRANT SELECT ON t TO stranger', qr/GRANT SELECT ON TABLE "public"."t" TO "stranger"/ ],
+	[ 'REVOKE SELECT ON granted FROM reader', qr/REVOKE SELECT ON TABLE "public"."granted" FROM "reader"/ ],
+	[ 'CREATE AGGREGATE total (int) (sfunc = int4pl, stype = int, finalfunc = lost)', qr/aggregate public.total/ ],
+	[ 'CREATE ACCESS METHOD other TYPE INDEX HANDLER bthandler', qr/method other: CREATE ACCESS METHOD other TYPE/ ],
+	[ 'CREATE TYPE hr.shell', qr/hr.shell/ ],
 	[
-		minor => 'ALTER DEFAULT PRIVILEGES FOR ROLE keeper IN SCHEMA public GRANT SELECT ON TABLES TO stranger',
+		'ALTER DEFAULT PRIVILEGES FOR ROLE keeper IN SCHEMA public GRANT SELECT ON TABLES TO stranger',
 		qr/FOR ROLE "keeper" IN SCHEMA "public" GRANT SELECT ON TABLES TO "stranger"/
 	],
 	[
-		grave => 'ALTER DEFAULT PRIVILEGES FOR ROLE stranger REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC',
+		'ALTER DEFAULT PRIVILEGES FOR ROLE stranger REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC',
 		qr/FOR ROLE "stranger" REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC/
 	],
-	[ grave => 'REVOKE USAGE ON LANGUAGE sql FROM PUBLIC', qr/REVOKE USAGE ON LANGUAGE sql/ ],
+	[ 'REVOKE USAGE ON LANGUAGE sql FROM PUBLIC', qr/REVOKE USAGE ON LANGUAGE sql/ ],
 	[
-		grave => q{CREATE FOREIGN DATA WRAPPER w; CREATE SERVER far FOREIGN DATA WRAPPER w;
+		q{CREATE FOREIGN DATA WRAPPER w; CREATE SERVER far FOREIGN DATA WRAPPER w;
 		  CREATE USER MAPPING FOR reader SERVER far OPTIONS (token 'hunter2')},
 		qr/CREATE USER MAPPING of user mapping reader on server far/
 	],
 	[
-		grave => 'ALTER TABLE walferry.recorder_objects ADD CONSTRAINT broken CHECK (false) NOT VALID;
+		'ALTER TABLE walferry.recorder_objects ADD CONSTRAINT broken CHECK (false) NOT VALID;
 		  GRANT INSERT ON t TO reader; ALTER TABLE walferry.recorder_objects DROP CONSTRAINT broken',
 		qr/GRANT, which could not be recorded/
 	]);
-$s->source_sql($_->[1]) for @cases;
+$s->source_sql($_->[0]) for @cases;
 $s->sync(@config);
-my %omitted = map { $_ => omissions_of($s, $_) } qw(grave minor);
-for my $case (@cases)
-{
-	my ($weight, undef, $pattern) = @$case;
-	is(join(q{ }, grep { $omitted{$_} =~ $pattern } sort keys %omitted), $weight, "$weight: $pattern");
-}
+my $omitted = omissions_of($s);
+like($omitted, $_->[1], "left out: $_->[1]") for @cases;
 unlike(warnings_of($s), qr/hunter2/, 'no warning has the options of a user mapping');
 
 $s->source_sql('ALTER TYPE pair ADD ATTRIBUTE b gone');
@@ -138,7 +134,7 @@ $s->sync;
 $s->target_sql('INSERT INTO b VALUES (2)');
 $s->source_sql('ALTER TABLE a ADD r float8 DEFAULT random(); ALTER TABLE b ADD FOREIGN KEY (id) REFERENCES a');
 $s->sync;
-like(omissions_of($s, 'grave'), qr/VALIDATE CONSTRAINT b_id_fkey/, 'a foreign key that fails after a copy is grave');
+like(omissions_of($s), qr/VALIDATE CONSTRAINT b_id_fkey/, 'a foreign key that fails after a copy is left out');
 $s->finish;
 
 $s = $pair->scenario('half applied');

@@ -139,7 +139,7 @@ SKIP:
 	$s->source_sql('ALTER TABLE meter DETACH PARTITION one; ALTER TABLE meter ATTACH PARTITION two FOR VALUES IN (2)');
 	$s->sync;
 	is($s->target_sql('TABLE meter'), 2, 'a foreign partition is detached and attached');
-	is(omissions_of($s, 'grave'), q{}, 'with nothing left out');
+	is(omissions_of($s), q{}, 'with nothing left out');
 	$s->source_sql('DROP FOREIGN TABLE two');
 	$s->sync;
 	is($s->target_sql('SELECT count(*) FROM meter'), 0, 'and dropped');

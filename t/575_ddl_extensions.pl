@@ -75,7 +75,7 @@ for my $yaml ('{}', 'exclude: [repack.*]')
 
 		is_in_step($s, 'afterwards');
 		is($s->target_sql($copy), $copied, 'the table has not been copied again');
-		is(warnings_of($s) . omissions_of($s, 'grave'), q{}, 'nothing has been warned of');
+		is(warnings_of($s) . omissions_of($s), q{}, 'nothing has been warned of');
 		is($run->stop, 0, 'the run ends well');
 		$s->finish;
 	};

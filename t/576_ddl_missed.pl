@@ -142,7 +142,7 @@ $s->source_sql($TABLE);
 $s->sync;
 $s->source_sql("DROP SCHEMA walferry CASCADE; $REWRITE");
 is_mended($s, 'without the recorder');
-like(omissions_of($s, 'grave'), qr/no longer records DDL/, 'whose loss is grave');
+like(omissions_of($s), qr/no longer records DDL/, 'whose loss is noted');
 $s->source_sql("$REWRITE; $INSTALL");
 is_mended($s, 'when the recorder starts afresh');
 $s->source_sql('COMMENT ON TABLE t IS $$t$$');

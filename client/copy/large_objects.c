@@ -380,8 +380,7 @@ end_transfer(const Transfer *transfer, bool ok, Error *error)
 		scoped_text char *message = psprintf(INT64_FORMAT " " LARGE_OBJECTS_LEFT_OUT ": %s",
 											 transfer->left_out, transfer->first_reason);
 
-		ok = state_add_skipped_object(transfer->target, transfer->name, SKIPPED_MINOR, message,
-									  error);
+		ok = state_add_skipped_object(transfer->target, transfer->name, message, error);
 	}
 	if (!ok && error_is(error, "42501"))
 		error_hint(error, "The role needs SELECT on every large object of the source, and to own "

@@ -63,28 +63,16 @@ static void
 leave_out(const Runner *runner, const Step *step, const Error *error)
 {
 	static const char *const made_up_for[] = {"the statistics of ", "the rows of ", NULL};
-	static const char *const minor[] = {"the owner of ", "comment on ", "statistics ", "server ",
-										"user mapping ", "foreign ",	NULL};
-	bool narrows = is_labelled(step, minor) &&
-				   strncmp(step->label, "foreign key ", strlen("foreign key ")) != 0;
-
-	/* Nobody gains by a REVOKE from a role that the target lacks. */
-	if (is_labelled(step, (const char *const[]){"grants on ", "acl ", "default acl ", NULL}))
-		narrows =
-			lexer_find(step->statement, "REVOKE").kind == TOKEN_END || error_is(error, "42704");
-	if (is_labelled(step, (const char *const[]){"index ", NULL}))
-		narrows = lexer_find(step->statement, "UNIQUE").kind == TOKEN_END;
 
 	if (is_labelled(step, made_up_for))
 		skipped_objects_mention(runner->skipped, step->label, error->message);
 	else if (runner->target->version >= 170000 && step_builds_index(step) && error->in_function)
 		skipped_objects_add(
-			runner->skipped, narrows ? SKIPPED_MINOR : SKIPPED_GRAVE, step->label,
+			runner->skipped, step->label,
 			"%s (from PostgreSQL 17 on, a function in an index must name its schemas, or have SET search_path)",
 			error->message);
 	else
-		skipped_objects_add(runner->skipped, narrows ? SKIPPED_MINOR : SKIPPED_GRAVE, step->label,
-							"%s", error->message);
+		skipped_objects_add(runner->skipped, step->label, "%s", error->message);
 }
 
 /* Decides whether the copy goes on without this step. */

@@ -302,9 +302,7 @@ script_report(const Script *script, Conn *target, const char *name, Error *error
 		if (note->loss == LOSS_NONE)
 			ok = state_warn(target, name, message, error);
 		else
-			ok = state_add_skipped_object(target, name,
-										  note->loss == LOSS_GRAVE ? SKIPPED_GRAVE : SKIPPED_MINOR,
-										  message, error);
+			ok = state_add_skipped_object(target, name, message, error);
 	}
 	return ok;
 }

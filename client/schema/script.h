@@ -25,8 +25,8 @@ typedef enum StatementKind
 typedef enum Loss
 {
 	LOSS_NONE,
-	LOSS_MINOR, /* these two as in state/notes.h */
-	LOSS_GRAVE
+	LOSS_MINOR, /* it is the user's own choice, or only narrows access */
+	LOSS_GRAVE	/* it may lose data or widen access */
 } Loss;
 
 typedef struct DdlStatement

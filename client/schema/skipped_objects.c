@@ -5,22 +5,16 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "schema/skipped_objects.h"
+#include "state/notes.h"
 #include "state/state.h"
 
 #define LABELS_SHOWN 20
-
-typedef enum Keeping
-{
-	KEPT_NOT,
-	KEPT_MINOR,
-	KEPT_GRAVE
-} Keeping;
 
 typedef struct Reason
 {
 	struct Reason *next;
 	const char *verb;
-	Keeping keeping;
+	bool kept;
 	char *text;
 	StringInfoData labels;
 	int count;
@@ -73,10 +67,9 @@ skipped_objects_free(SkippedObjects *skipped)
 }
 
 static void
-add_label(SkippedObjects *skipped, const char *verb, Keeping keeping, const char *label,
-		  const char *text)
+add_label(SkippedObjects *skipped, const char *verb, bool kept, const char *label, const char *text)
 {
-	scoped_text char *key = psprintf("%d %s", keeping, text);
+	scoped_text char *key = psprintf("%d %s", kept, text);
 	Reason *reason;
 
 	log_debug("%s %s: %s", verb, label, text);
@@ -88,7 +81,7 @@ add_label(SkippedObjects *skipped, const char *verb, Keeping keeping, const char
 		reason->verb = verb;
 		reason->text = pg_strdup(text);
 		initStringInfo(&reason->labels);
-		reason->keeping = keeping;
+		reason->kept = kept;
 		*hash_put(skipped->by_text, key, strlen(key)) = reason;
 		*skipped->end = reason;
 		skipped->end = &reason->next;
@@ -100,8 +93,7 @@ add_label(SkippedObjects *skipped, const char *verb, Keeping keeping, const char
 }
 
 void
-skipped_objects_add(SkippedObjects *skipped, SkipRisk risk, const char *label,
-					const char *reason_format, ...)
+skipped_objects_add(SkippedObjects *skipped, const char *label, const char *reason_format, ...)
 {
 	char text[2048];
 	va_list arguments;
@@ -109,19 +101,19 @@ skipped_objects_add(SkippedObjects *skipped, SkipRisk risk, const char *label,
 	va_start(arguments, reason_format);
 	vsnprintf(text, sizeof(text), reason_format, arguments);
 	va_end(arguments);
-	add_label(skipped, "left out", risk == SKIPPED_GRAVE ? KEPT_GRAVE : KEPT_MINOR, label, text);
+	add_label(skipped, "left out", true, label, text);
 }
 
 void
 skipped_objects_mention(SkippedObjects *skipped, const char *label, const char *reason)
 {
-	add_label(skipped, "left out", KEPT_NOT, label, reason);
+	add_label(skipped, "left out", false, label, reason);
 }
 
 void
 skipped_objects_caution(SkippedObjects *skipped, const char *label, const char *caution)
 {
-	add_label(skipped, "look at", KEPT_NOT, label, caution);
+	add_label(skipped, "look at", false, label, caution);
 }
 
 bool
@@ -138,12 +130,10 @@ skipped_objects_report(SkippedObjects *skipped, Conn *target, const char *name, 
 			appendStringInfo(&reason->labels, " and %d more (--verbose lists them)",
 							 reason->count - LABELS_SHOWN);
 		message = psprintf("%s %s: %s", reason->verb, reason->labels.data, reason->text);
-		if (reason->keeping == KEPT_NOT)
-			ok = state_warn(target, name, message, error);
+		if (reason->kept)
+			ok = state_add_skipped_object(target, name, message, error);
 		else
-			ok = state_add_skipped_object(
-				target, name, reason->keeping == KEPT_GRAVE ? SKIPPED_GRAVE : SKIPPED_MINOR,
-				message, error);
+			ok = state_warn(target, name, message, error);
 	}
 	hash_free(skipped->by_text, free_reason);
 	start_empty(skipped);

@@ -6,7 +6,6 @@
 #define SCHEMA_SKIPPED_OBJECTS_H
 
 #include "base/conn.h"
-#include "state/notes.h"
 
 /* Of a trigger or rule that is ENABLE ALWAYS or ENABLE REPLICA. */
 #define CAUTION_FIRES                                                                              \
@@ -19,10 +18,11 @@ extern SkippedObjects *skipped_objects_create(void);
 /* Takes NULL. */
 extern void skipped_objects_free(SkippedObjects *skipped);
 
-extern void skipped_objects_add(SkippedObjects *skipped, SkipRisk risk, const char *label,
-								const char *reason_format, ...) pg_attribute_printf(4, 5);
+/* The warning is kept for "cutover" to repeat. */
+extern void skipped_objects_add(SkippedObjects *skipped, const char *label,
+								const char *reason_format, ...) pg_attribute_printf(3, 4);
 
-/* As SKIPPED_MINOR, for what "cutover" makes up for or does not depend on. */
+/* These are not kept: "cutover" makes up for the object, or does not depend on it. */
 extern void skipped_objects_mention(SkippedObjects *skipped, const char *label, const char *reason);
 extern void skipped_objects_caution(SkippedObjects *skipped, const char *label,
 									const char *caution);

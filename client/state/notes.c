@@ -37,8 +37,9 @@ static const char *const prefixes[] = {[NOTE_FOREIGN_ROWS] = FOREIGN_ROWS_PREFIX
 									   [NOTE_TYPE] = "ddl type ",
 									   [NOTE_SEQUENCE] = "sequence ",
 									   [NOTE_LARGE_OBJECT] = "large-object "};
-static const char *const skipped_prefixes[] = {
-	[SKIPPED_MINOR] = "omitted minor ", [SKIPPED_GRAVE] = "omitted grave "};
+
+/* What follows it only keeps the keys apart. */
+static const char skipped_prefix[] = "omitted ";
 
 const char *
 note_key(Note note)
@@ -160,15 +161,14 @@ notes_any_cut_over(Conn *target, bool *any, Error *error)
 }
 
 bool
-state_add_skipped_object(Conn *target, const char *name, SkipRisk risk, const char *message,
-						 Error *error)
+state_add_skipped_object(Conn *target, const char *name, const char *message, Error *error)
 {
 	return state_warn(target, name, message, error) &&
 		   conn_run(
 			   target, error,
 			   "INSERT INTO walferry_state.notes"
 			   " VALUES ($1, $2 || encode(sha256(textsend($3)), 'hex'), $3) ON CONFLICT DO NOTHING",
-			   name, skipped_prefixes[risk], message);
+			   name, skipped_prefix, message);
 }
 
 bool
@@ -176,9 +176,9 @@ state_list_skipped_objects(Conn *target, const char *name, char **messages, Erro
 {
 	return result_copy(
 		conn_select(target, error,
-					"SELECT string_agg(value, chr(10) ORDER BY value) FROM walferry_state.notes"
-					" WHERE name = $1 AND (starts_with(key, $2) OR starts_with(key, $3))",
-					name, skipped_prefixes[SKIPPED_MINOR], skipped_prefixes[SKIPPED_GRAVE]),
+					"SELECT string_agg(DISTINCT value, chr(10) ORDER BY value)"
+					" FROM walferry_state.notes WHERE name = $1 AND starts_with(key, $2)",
+					name, skipped_prefix),
 		messages);
 }
 

@@ -82,16 +82,9 @@ extern bool notes_adopt_large_objects(Conn *target, const char *name, Error *err
 /* Whether any replication has been cut over to this database. No sequence is then set back. */
 extern bool notes_any_cut_over(Conn *target, bool *any, Error *error);
 
-/* What it means that walferry has left an object out of the target's schema. */
-typedef enum SkipRisk
-{
-	SKIPPED_MINOR, /* it only narrows access: an owner, a grant, a comment, a view */
-	SKIPPED_GRAVE  /* it may lose data or widen access: a constraint, trigger, policy or REVOKE */
-} SkipRisk;
-
 /* As state_warn, and keeps the message for "cutover". Call it in the transaction that skips it. */
-extern bool state_add_skipped_object(Conn *target, const char *name, SkipRisk risk,
-									 const char *message, Error *error);
+extern bool state_add_skipped_object(Conn *target, const char *name, const char *message,
+									 Error *error);
 
 /* All of those messages, a line each, for the caller to free; or NULL. */
 extern bool state_list_skipped_objects(Conn *target, const char *name, char **messages,

@@ -208,11 +208,10 @@ report_blocked(const Objects *objects, const Object *object)
 	scoped_text char *label = object_label(object);
 
 	if (table_name_equal(blocker, WINDOWS_VIEW))
-		skipped_objects_add(skipped, SKIPPED_MINOR, label,
+		skipped_objects_add(skipped, label,
 							"change windows are not copied; set them up on the target");
 	else
-		skipped_objects_add(skipped, SKIPPED_MINOR, label, "%s.%s is not included", blocker.schema,
-							blocker.name);
+		skipped_objects_add(skipped, label, "%s.%s is not included", blocker.schema, blocker.name);
 }
 
 /* What it wrote on the source is replicated already. */

@@ -107,8 +107,8 @@ report_casualties(const Objects *objects, const Object *table, const char *colum
 											   lexer_name(check ? lexer_next(first) : first).text,
 											   table->source.schema, table->source.name);
 
-			skipped_objects_add(objects->request->skipped, SKIPPED_MINOR, label,
-								"column \"%s\" is excluded", column);
+			skipped_objects_add(objects->request->skipped, label, "column \"%s\" is excluded",
+								column);
 		}
 	}
 }

@@ -146,7 +146,7 @@ open_storage(Planner *planner, const ArchiveEntry *entry)
 	{
 		scoped_text char *label = psprintf("the tablespace of %s", planner->label);
 
-		skipped_objects_add(planner->request->skipped, SKIPPED_MINOR, label,
+		skipped_objects_add(planner->request->skipped, label,
 							"the target has no tablespace \"%s\" that this role may use",
 							entry->tablespace);
 	}
@@ -235,15 +235,6 @@ plan_privileges(Planner *planner, const Object *object)
 		plan_builtin_privileges(planner, name.data, planner->label, routine || type, object->step);
 }
 
-/* Whoever uses it gets its owner's rights, which would then be walferry's. */
-static bool
-lends_rights(const ArchiveEntry *entry)
-{
-	return archive_is(entry, "VIEW") ||
-		   (archive_is(entry, "FUNCTION", "PROCEDURE") &&
-			lexer_find(entry->definition, "DEFINER").kind != TOKEN_END);
-}
-
 static void
 plan_owner(Planner *planner, const Object *object)
 {
@@ -266,9 +257,9 @@ plan_owner(Planner *planner, const Object *object)
 								 .label = label});
 	}
 	else
-		skipped_objects_add(
-			planner->request->skipped, lends_rights(entry) ? SKIPPED_GRAVE : SKIPPED_MINOR, label,
-			"the target has no role \"%s\" that this role is a member of", entry->owner);
+		skipped_objects_add(planner->request->skipped, label,
+							"the target has no role \"%s\" that this role is a member of",
+							entry->owner);
 }
 
 /* Each grant on its own, so that one to a missing role does not take the others with it. */
@@ -428,7 +419,7 @@ plan_whole_text(Planner *planner, Object *object, Step step)
 	else if (lexer_token(entry->definition).kind == TOKEN_END)
 	{
 		if (archive_is(entry, "USER MAPPING"))
-			skipped_objects_add(planner->request->skipped, SKIPPED_MINOR, planner->label,
+			skipped_objects_add(planner->request->skipped, planner->label,
 								"it holds a password, or an option that may be one");
 		return;
 	}

@@ -47,19 +47,19 @@ give_up(DdlFollower *follower, ObjectChange *object, Error *error)
 	const char *verb = object->after == NULL ? "drop" : object->before == NULL ? "create" : "alter";
 	const char *label =
 		desc_label(&follower->arena, object->after != NULL ? object->after : object->before);
-	Loss loss = loss_of_change(follower, object, error);
+	bool bearable = loss_is_bearable(object, error);
 
 	/* Another source's column or table still needs it, and its drop comes later. */
-	if (object->after == NULL && loss == LOSS_MINOR && error_is(error, "2BP01") &&
+	if (object->after == NULL && bearable && error_is(error, "2BP01") &&
 		mapping_any_subset(follower->mapping, subset_has_marks) != NULL)
 	{
 		object->done = true;
 		return true;
 	}
-	if (loss != LOSS_NONE)
+	if (bearable)
 	{
 		object->done = true;
-		return follower_warn(follower, loss, error,
+		return follower_warn(follower, LOSS_MINOR, error,
 							 "not replicated: could not %s %s on the target: %s", verb, label,
 							 error->message);
 	}
@@ -173,8 +173,7 @@ handle_record(DdlFollower *follower, json_t *body, Error *error)
 	{
 		const char *text = json_is_string(warning) ? json_string_value(warning) : "a command";
 
-		if (!follower_warn(follower, loss_of_command(follower, body, text), error,
-						   "not replicated: %s", text))
+		if (!follower_warn(follower, loss_of_command(text), error, "not replicated: %s", text))
 			return false;
 	}
 	if (desc_flag(body, "rewritten"))

@@ -67,15 +67,14 @@ extern ObjectChange *ddl_order_changes(DdlFollower *follower, json_t *changes, i
 extern bool replay_change(DdlFollower *follower, const ObjectChange *object, Error *error);
 
 extern Script follower_script(DdlFollower *follower);
-/* Warns, and with a loss records it for cutover. */
+/* Warns, and with a loss notes a skipped object. Cutover weighs those anew. */
 extern bool follower_warn(DdlFollower *follower, Loss loss, Error *error, const char *format, ...)
 	pg_attribute_printf(4, 5);
 
-/* What the target loses if this task is passed over after this failure; LOSS_NONE if it must not
- * be. */
-extern Loss loss_of_change(DdlFollower *follower, const ObjectChange *object, const Error *failure);
-/* Of a warning in this record, about a command that the recorder does not describe. */
-extern Loss loss_of_command(const DdlFollower *follower, const json_t *record, const char *warning);
+/* Whether the target can go without this change after this failure. */
+extern bool loss_is_bearable(const ObjectChange *object, const Error *failure);
+/* Of a warning about a command that the recorder does not describe. */
+extern Loss loss_of_command(const char *warning);
 
 /* For a table that is not tracked, its OID is InvalidOid. */
 extern bool tracking_read(DdlFollower *follower, Oid table, TrackedTable *tracked, Error *error);

@@ -302,12 +302,12 @@ ddl_check_recording(Conn *source, Conn *target, const char *name, Error *error)
 		return false;
 	if (!standing.recording)
 		return state_add_skipped_object(
-			target, name, SKIPPED_GRAVE,
+			target, name,
 			"the source no longer records DDL: run there what walferry --generate recorder-sql prints, then use schema-diff and verify",
 			error);
 	if (standing.suppressed)
 		return state_add_skipped_object(
-			target, name, SKIPPED_GRAVE,
+			target, name,
 			"the source no longer records DDL: set event_triggers to on there, then use schema-diff and verify",
 			error);
 	if (standing.publication[0] != '\0')

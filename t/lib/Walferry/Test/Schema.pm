@@ -6,7 +6,7 @@ package Walferry::Test::Schema;
 #   is_in_step($s, $test_name)          waits for the background run, then
 #                                       compares schemas and rows
 #   warnings_of($s)                     what the replication has warned of
-#   omissions_of($s, $weight)           what it has left out, "grave" or "minor"
+#   omissions_of($s)                    what it has left out
 
 use strict;
 use warnings;
@@ -88,8 +88,8 @@ sub warnings_of
 
 sub omissions_of
 {
-	my ($s, $weight) = @_;
-	return $s->target_sql("SELECT value FROM walferry_state.notes WHERE key ~ '^omitted $weight ' ORDER BY 1");
+	my ($s) = @_;
+	return $s->target_sql("SELECT value FROM walferry_state.notes WHERE key ~ '^omitted ' ORDER BY 1");
 }
 
 1;
