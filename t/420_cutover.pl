@@ -81,7 +81,8 @@ subtest 'the fence' => sub {
 	$open->query_safe('INSERT INTO t VALUES (1)');
 
 	$s->target_sql('INSERT INTO t VALUES (99)');
-	$s->walferry_exits([ 'cutover', '--fence', @config ], 3, qr/The fence is not up/, 'rows that differ are found before the stop');
+	my $early = $s->walferry_exits([ 'cutover', '--fence', '--json', @config ], 3, qr/The fence is not up/, 'rows that differ are found before the stop');
+	like($early->{stdout}, qr/"fenced":false/, 'and a program can tell that writes go on');
 	$s->target_sql('DELETE FROM t WHERE id = 99');
 	my $result = $s->walferry_exits([ 'cutover', '--fence', @config, '--on-stop', $s->sql_program(target => 'INSERT INTO t VALUES (99)') ],
 		3, qr/The fence is still up/, 'a cutover that fails in the stop says so');

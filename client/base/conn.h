@@ -78,6 +78,9 @@ extern Conn *conn_open(const Endpoint *endpoint, int flags, Error *error);
 /* Takes NULL. */
 extern void conn_close(Conn *conn);
 
+/* Whether a bare "@" or "/" has ended a URI's password early, and the rest is its host or port. */
+extern bool conn_has_stray_password(const char *conninfo, const PQconninfoOption *options);
+
 #define scoped_conn scoped(conn_close_at)
 static inline void
 conn_close_at(Conn **conn)

@@ -72,18 +72,30 @@ invalid_conninfo(const Conn *conn, const char *problem, Error *error)
 							 "\"postgresql://app@db.example/shop\".");
 }
 
-/* A bare "@" or "/" in a URI's password ends it early, and the rest would show in an error. */
+/* The name of a socket may hold an "@", and begins with one if it is abstract. */
 static bool
-holds_stray_password(const Conn *conn, const PQconninfoOption *option)
+is_stray_host(const char *conninfo, const char *host)
 {
-	const char *value = option->val;
-
-	if (strstr(conn->endpoint->conninfo, "://") == NULL ||
-		strchr(conn->endpoint->conninfo, '@') == NULL)
+	if (host[0] == '/' || host[0] == '\0')
 		return false;
-	if (strcmp(option->keyword, "host") == 0)
-		return value[0] != '/' && value[0] != '\0' && strchr(value + 1, '@') != NULL;
-	return strcmp(option->keyword, "port") == 0 && value[strspn(value, "0123456789,")] != '\0';
+	return strchr(host + 1, '@') != NULL || (host[0] == '@' && strstr(conninfo, "@@") != NULL);
+}
+
+bool
+conn_has_stray_password(const char *conninfo, const PQconninfoOption *options)
+{
+	if (strstr(conninfo, "://") == NULL || strchr(conninfo, '@') == NULL)
+		return false;
+	for (; options->keyword != NULL; options++)
+	{
+		const char *value = options->val != NULL ? options->val : "";
+
+		if (strcmp(options->keyword, "host") == 0 && is_stray_host(conninfo, value))
+			return true;
+		if (strcmp(options->keyword, "port") == 0 && value[strspn(value, "0123456789,")] != '\0')
+			return true;
+	}
+	return false;
 }
 
 static bool
@@ -101,15 +113,13 @@ check_conninfo(const Conn *conn, int *timeout, Error *error)
 	for (const PQconninfoOption *option = options; ok && option != NULL && option->keyword != NULL;
 		 option++)
 	{
-		if (option->val == NULL)
-			continue;
-		if (strcmp(option->keyword, "connect_timeout") == 0)
+		if (option->val != NULL && strcmp(option->keyword, "connect_timeout") == 0)
 			*timeout = (int) strtol(option->val, NULL, 10);
-		if (holds_stray_password(conn, option))
-			ok = invalid_conninfo(
-				conn, "Its host or port is not valid. In a password, write @ as %40 and / as %2F.",
-				error);
 	}
+	if (options != NULL && conn_has_stray_password(conn->endpoint->conninfo, options))
+		ok = invalid_conninfo(
+			conn, "Its host or port is not valid. In a password, write @ as %40 and / as %2F.",
+			error);
 	PQfreemem(problem);
 	PQconninfoFree(options);
 	return ok;

@@ -152,7 +152,7 @@ unfence(const Options *options, Output *output, Error *error)
 {
 	bool ok = cutover_unfence(&options->spec, output->part, error);
 
-	output_part(output, print_unfence);
+	output_part(output, ok ? print_unfence : NULL);
 	return ok;
 }
 
@@ -160,6 +160,7 @@ bool
 command_cutover(const Options *options, Output *output, Error *error)
 {
 	Printer printer = {output, options->spec.all_databases};
+	bool ok;
 
 	/* A lost terminal must not leave the source fenced. */
 	interrupt_at_hangup();
@@ -167,5 +168,7 @@ command_cutover(const Options *options, Output *output, Error *error)
 		return output_each_database(options, unfence, output, error);
 	json_add(output->part, "{sb}", "ready", false);
 	output_part(output, NULL);
-	return cutover_run(&options->spec, &options->cutover, take_step, &printer, error);
+	ok = cutover_run(&options->spec, &options->cutover, take_step, &printer, output->part, error);
+	output_part(output, NULL);
+	return ok;
 }

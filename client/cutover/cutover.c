@@ -312,7 +312,7 @@ call_off(Run *run)
 }
 
 static void
-explain_fence(const ReplicationSpec *specs, int count, bool repeated, Error *error)
+explain_fence(const ReplicationSpec *specs, int count, bool repeated, json_t *result, Error *error)
 {
 	int unknown = 0;
 	int up = 0;
@@ -328,6 +328,8 @@ explain_fence(const ReplicationSpec *specs, int count, bool repeated, Error *err
 		else
 			up += fence.up;
 	}
+	if (up > 0 || (unknown == 0 && count > 0))
+		json_add(result, "{sb}", "fenced", up > 0);
 	if (unknown > 0)
 		error_detail(
 			error,
@@ -339,12 +341,12 @@ explain_fence(const ReplicationSpec *specs, int count, bool repeated, Error *err
 			error,
 			"The fence is still up: the source takes no writes. Repeat the cutover, or lift the fence with \"walferry cutover --unfence\".");
 	else if (count > 0)
-		error_detail(error, FENCE_NOT_UP);
+		error_detail(error, "The fence is not up: the source takes writes.");
 }
 
 bool
 cutover_run(const ReplicationSpec *spec, const CutoverSpec *how, CutoverListener listener,
-			void *context, Error *error)
+			void *context, json_t *result, Error *error)
 {
 	Run run = {.how = *how,
 			   .spec = *spec,
@@ -368,7 +370,7 @@ cutover_run(const ReplicationSpec *spec, const CutoverSpec *how, CutoverListener
 	}
 	log_set_database(NULL);
 	if (!ok && !how->rehearse)
-		explain_fence(run.databases.specs, run.databases.count, repeated, error);
+		explain_fence(run.databases.specs, run.databases.count, repeated, result, error);
 	databases_free(&run.databases);
 	return ok;
 }
@@ -390,6 +392,6 @@ cutover_unfence(const ReplicationSpec *spec, json_t *result, Error *error)
 		json_add(result, "{ss sb so}", "name", spec->name, "lifted", fence.up, "stopped_seconds",
 				 fence.up ? json_real(fence.seconds) : json_null());
 	else
-		explain_fence(spec, 1, false, error);
+		explain_fence(spec, 1, false, result, error);
 	return ok;
 }

@@ -14,9 +14,6 @@ typedef enum MatviewRefresh
 	MATVIEWS_SKIP
 } MatviewRefresh;
 
-/* In the detail of a failure, if that is so. */
-#define FENCE_NOT_UP "The fence is not up: the source takes writes."
-
 typedef struct CutoverSpec
 {
 	bool fence;
@@ -39,8 +36,9 @@ typedef struct CutoverSpec
  */
 typedef void (*CutoverListener)(void *context, const char *database, json_t *part);
 
+/* After a failure, these two add "fenced" to the result, if the source tells whether it is. */
 extern bool cutover_run(const ReplicationSpec *spec, const CutoverSpec *how,
-						CutoverListener listener, void *context, Error *error);
+						CutoverListener listener, void *context, json_t *result, Error *error);
 
 /* Calls a cutover off. It needs only the source. */
 extern bool cutover_unfence(const ReplicationSpec *spec, json_t *result, Error *error);

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "feed/local_notes.h"
-#include "trail/folder.h"
 
 #define LOCAL_FORMAT 1
 #define ALL_NOTES "%s/notes.json"

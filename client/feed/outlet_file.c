@@ -12,11 +12,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "feed/lines.h"
 #include "feed/local_notes.h"
-#include "trail/folder.h"
 
 #define BUFFER_BYTES (256 * 1024)
 #define COMPARED_BYTES 16384

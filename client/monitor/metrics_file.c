@@ -4,6 +4,7 @@
 #include <semaphore.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "monitor/metrics.h"
 
@@ -23,14 +24,9 @@ write_page(const MetricsFile *self, Error *error)
 {
 	scoped_text char *next = psprintf("%s.new", self->path);
 	scoped_string(page);
-	FILE *file = fopen(next, "we");
-	bool ok = file != NULL;
 
 	metrics_append(&page, self->metrics);
-	ok = ok && fputs(page.data, file) >= 0;
-	if (file != NULL && fclose(file) != 0)
-		ok = false;
-	return (ok && rename(next, self->path) == 0) ||
+	return (file_write(next, page.data, error) && rename(next, self->path) == 0) ||
 		   error_set(error, "could not write the metrics to \"%s\": %m", self->path);
 }
 

@@ -128,7 +128,7 @@ extern void unrecorded_explain(const Replication *failed, Error *failure);
 extern bool unrecorded_list_unkeyed(Replication *self, Error *error);
 
 /* Looks from the watcher's thread. A zeroed one is ready. */
-typedef struct Lookout
+typedef struct SchemaWatch
 {
 	ReplicationState state; /* as it was last loaded */
 	MissedSearch search;
@@ -138,11 +138,11 @@ typedef struct Lookout
 	int64 next_look;
 	int64 next_layouts;
 	bool warned;
-} Lookout;
+} SchemaWatch;
 
 /* Sets the run's "stopped" at what cannot be followed. */
-extern bool lookout_watch(Lookout *self, Replication *run, Conn *source, Error *error);
-extern void lookout_end(Lookout *self);
+extern bool schema_watch_look(SchemaWatch *self, Replication *run, Conn *source, Error *error);
+extern void schema_watch_end(SchemaWatch *self);
 
 /* Keeps a failure for "status" and "skip", on a connection of its own. */
 extern void replication_record_error(const ReplicationSpec *spec, const Error *failure);

@@ -285,7 +285,7 @@ typedef struct Chores
 {
 	Replication *replication;
 	SequenceKeeper keeper;
-	Lookout lookout;
+	SchemaWatch schema_watch;
 } Chores;
 
 /* Apply's own connection is busy just then. */
@@ -312,7 +312,7 @@ do_chores(void *context, Conn *source, Error *error)
 	if (chores->replication->spec.until != UNTIL_NEVER)
 		return true;
 
-	return lookout_watch(&chores->lookout, chores->replication, source, error) &&
+	return schema_watch_look(&chores->schema_watch, chores->replication, source, error) &&
 		   keep_sequences(&chores->keeper, source, error);
 }
 
@@ -344,7 +344,7 @@ run_watched(Replication *self, json_t *result, Error *error)
 	}
 	self->sink->leave(self->sink);
 	watcher_stop(watcher);
-	lookout_end(&chores.lookout);
+	schema_watch_end(&chores.schema_watch);
 	if (ok && spec->recover)
 		json_add(result, "{sI}", "rows_mended", (json_int_t) self->rows_mended);
 	if (ok)

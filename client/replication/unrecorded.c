@@ -252,7 +252,7 @@ connect_beside(Replication *beside, Endpoint *endpoint, Error *error)
 }
 
 static bool
-watch_layouts(Lookout *self, Replication *beside, Endpoint *endpoint, Error *error)
+watch_layouts(SchemaWatch *self, Replication *beside, Endpoint *endpoint, Error *error)
 {
 	bool recorded = is_recorded(&beside->spec, &beside->state);
 	scoped_text char *digest = NULL;
@@ -283,7 +283,7 @@ watch_layouts(Lookout *self, Replication *beside, Endpoint *endpoint, Error *err
 }
 
 static bool
-watch_counts(Lookout *self, Replication *beside, Endpoint *endpoint, Error *error)
+watch_counts(SchemaWatch *self, Replication *beside, Endpoint *endpoint, Error *error)
 {
 	scoped_result PGresult *counts = NULL;
 
@@ -301,7 +301,7 @@ watch_counts(Lookout *self, Replication *beside, Endpoint *endpoint, Error *erro
 }
 
 bool
-lookout_watch(Lookout *self, Replication *run, Conn *source, Error *error)
+schema_watch_look(SchemaWatch *self, Replication *run, Conn *source, Error *error)
 {
 	Replication beside = {
 		.spec = run->spec, .stats = run->stats, .source = source, .state = self->state};
@@ -333,7 +333,7 @@ lookout_watch(Lookout *self, Replication *run, Conn *source, Error *error)
 }
 
 void
-lookout_end(Lookout *self)
+schema_watch_end(SchemaWatch *self)
 {
 	ddl_search_end(&self->search);
 	pg_free(self->digest);

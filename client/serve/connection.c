@@ -172,16 +172,15 @@ connection_without_files(Arena *arena, const char *text, const char *folder)
 	return rewrite(arena, text, keeps_outside, folder);
 }
 
-/* A bare "@" or "/" in a URI's password ends it early, and the rest would be shown as no secret. */
+/* After a bare "/" in a URI's password, the rest is taken for the database, which the API shows. */
 static bool
-has_stray_password(const char *text, const PQconninfoOption *options)
+would_show_password(const char *text, const PQconninfoOption *options)
 {
-	const char *port = value_of(options, "port");
+	const char *database = value_of(options, "dbname");
 
-	return port[strspn(port, "0123456789,")] != '\0' ||
-		   (strstr(text, "://") != NULL && (strchr(value_of(options, "host"), '@') != NULL ||
-											(strchr(value_of(options, "dbname"), '@') != NULL &&
-											 strstr(text, value_of(options, "dbname")) != NULL)));
+	return conn_has_stray_password(text, options) ||
+		   (strstr(text, "://") != NULL && strchr(database, '@') != NULL &&
+			strstr(text, database) != NULL);
 }
 
 const char *
@@ -194,7 +193,7 @@ connection_accept(Arena *arena, const char *text, const char *side, bool allow_s
 
 	if (!conninfo_check(text, side, error))
 		return NULL;
-	if (options != NULL && as_utf8 != NULL && !has_stray_password(text, options))
+	if (options != NULL && as_utf8 != NULL && !would_show_password(text, options))
 		return check_options(options, side, allow_sockets, error) ? accepted : NULL;
 	error_set_kind(error, ERROR_USAGE, "the connection string of the %s is not valid", side);
 	error_hint(

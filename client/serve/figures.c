@@ -3,9 +3,9 @@
 #include <math.h>
 #include <sys/stat.h>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "serve/figures.h"
-#include "serve/files.h"
 
 #define MOST_FILE_BYTES (64 * 1024 * 1024)
 #define SILENT_MICROS (5 * MICROS_PER_SECOND)

@@ -7,10 +7,10 @@
 #include <microhttpd.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "monitor/listen.h"
-#include "serve/files.h"
 
 #define MOST_CONNECTIONS 256U
 #define MOST_WAITING 32

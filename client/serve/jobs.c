@@ -4,13 +4,11 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/log.h"
-#include "cutover/cutover.h"
-#include "serve/files.h"
 #include "serve/jobs.h"
 #include "serve/journal.h"
 #include "serve/process.h"
-#include "trail/folder.h"
 
 #define JOBS_KEPT 20
 #define LOG_ENTRIES 200
@@ -212,14 +210,13 @@ static bool
 may_be_fenced(const Supervised *owner, const json_t *job, bool succeeded)
 {
 	const json_t *options = json_object_get(job, "options");
-	Error unused;
-	json_auto_t *log = read_log(owner, job, 1, &unused);
-	const char *detail = field_text(json_array_get(log, 0), "detail");
+	json_auto_t *result = NULL;
 
 	if (strcmp(field_text(job, "verb"), "cutover") != 0 || field_flag(options, "rehearse"))
 		return owner->fenced;
+	result = load_result(owner, job);
 	return !succeeded && (owner->fenced || field_flag(options, "fence")) &&
-		   (detail == NULL || strstr(detail, FENCE_NOT_UP) == NULL);
+		   !json_is_false(json_object_get(result, "fenced"));
 }
 
 void

@@ -1,8 +1,8 @@
 #include "postgres_fe.h"
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/log.h"
-#include "serve/files.h"
 #include "serve/journal.h"
 
 #define FULL_BYTES (2 * 1024 * 1024)

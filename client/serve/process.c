@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/scratch.h"
-#include "serve/files.h"
 #include "serve/journal.h"
 #include "serve/process.h"
 

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "serve/connection.h"
-#include "serve/files.h"
 #include "serve/http.h"
 #include "trail/folder.h"
 

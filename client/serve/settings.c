@@ -2,13 +2,12 @@
 
 #include <unistd.h>
 
+#include "base/files.h"
 #include "config/conninfo.h"
 #include "config/suggest.h"
 #include "serve/connection.h"
-#include "serve/files.h"
 #include "serve/settings.h"
 #include "serve/yaml_json.h"
-#include "trail/folder.h"
 
 /* None names a program or a path, or decides how the process runs. */
 static const char *const open_keys[] = {"name",

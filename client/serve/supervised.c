@@ -4,12 +4,11 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/log.h"
-#include "serve/files.h"
 #include "serve/journal.h"
 #include "serve/process.h"
 #include "serve/supervised.h"
-#include "trail/folder.h"
 
 #define STATE_FORMAT 1
 #define LONGEST_PAUSE_SECONDS 60

@@ -3,10 +3,10 @@
 #include <dirent.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "serve/jobs.h"
 #include "serve/supervisor.h"
-#include "trail/folder.h"
 
 #define LONGEST_NAME 48
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_"

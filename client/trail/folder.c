@@ -5,30 +5,15 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "trail/folder.h"
 
 #define NUMBER_DIGITS 12
-#define OPEN_FOLDERS 4
 #define LOCK_FILE "%s/capture.lock"
 #define SEALED_SUFFIX ".trail"
 #define OPEN_SUFFIX ".open"
-
-bool
-folder_error(Error *error, const char *action, const char *path)
-{
-	int reason = errno;
-
-	error_set(error, "could not %s \"%s\": %s", action, path, strerror(reason));
-	if (reason != ENOSPC && reason != EDQUOT && reason != EFBIG)
-		return false;
-	error->retry = error->no_room = true;
-	/* Not as a hint, which a retry replaces. */
-	return error_detail(error, "The source keeps its WAL until there is room.");
-}
 
 char *
 folder_path(const char *folder, uint64 number, bool sealed)
@@ -91,64 +76,6 @@ folder_list(const char *folder, SegmentList *list, Error *error)
 		if (list->count == 0 || list->numbers[i] != list->numbers[list->count - 1])
 			list->numbers[list->count++] = list->numbers[i];
 	return ok;
-}
-
-bool
-folder_sync(const char *folder, Error *error)
-{
-	int fd = open(folder, O_RDONLY | O_CLOEXEC);
-	bool ok = (fd >= 0 && fsync(fd) == 0) || folder_error(error, "sync", folder);
-
-	if (fd >= 0)
-		close(fd);
-	return ok;
-}
-
-static int
-sync_entry(const char *path, const struct stat *file pg_attribute_unused(),
-		   int kind pg_attribute_unused(), struct FTW *place pg_attribute_unused())
-{
-	Error error;
-
-	return folder_sync(path, &error) ? 0 : -1;
-}
-
-bool
-folder_sync_tree(const char *folder, Error *error)
-{
-	return nftw(folder, sync_entry, OPEN_FOLDERS, FTW_PHYS) == 0 ||
-		   folder_error(error, "sync", folder);
-}
-
-bool
-folder_move(const char *from, const char *to, Error *error)
-{
-	scoped_text char *folder = pg_strdup(to);
-
-	get_parent_directory(folder);
-	return folder_sync(from, error) &&
-		   (rename(from, to) == 0 || folder_error(error, "rename", from)) &&
-		   folder_sync(folder, error);
-}
-
-bool
-folder_write_json(const char *path, const json_t *json, Error *error)
-{
-	scoped_text char *next = psprintf("%s.new", path);
-
-	return (json_dump_file(json, next, JSON_COMPACT) == 0 || folder_error(error, "write", next)) &&
-		   folder_move(next, path, error);
-}
-
-bool
-folder_create(const char *folder, int mode, Error *error)
-{
-	scoped_text char *path = pg_strdup(folder);
-	scoped_text char *parent = psprintf("%s/..", folder);
-
-	return access(folder, F_OK) == 0 ||
-		   ((pg_mkdir_p(path, mode) == 0 || folder_error(error, "create", folder)) &&
-			folder_sync(parent, error));
 }
 
 bool
