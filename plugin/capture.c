@@ -31,6 +31,7 @@ struct Capture
 	const List *change_tables;
 	XLogRecPtr after_lsn;
 	XLogRecPtr upto_lsn;
+	CapturePeriod *period;
 	MemoryContext context;
 	MemoryContext batch_context;
 	HTAB *relations;
@@ -42,7 +43,8 @@ struct Capture
 };
 
 Capture *
-capture_create(const List *change_tables, XLogRecPtr after_lsn, XLogRecPtr upto_lsn)
+capture_create(const List *change_tables, XLogRecPtr after_lsn, XLogRecPtr upto_lsn,
+			   CapturePeriod *period)
 {
 	Capture *capture = palloc0(sizeof(Capture));
 	HASHCTL control = {
@@ -51,6 +53,7 @@ capture_create(const List *change_tables, XLogRecPtr after_lsn, XLogRecPtr upto_
 	capture->change_tables = change_tables;
 	capture->after_lsn = after_lsn;
 	capture->upto_lsn = upto_lsn;
+	capture->period = period;
 	capture->context = CurrentMemoryContext;
 
 	/* The first block survives a reset, so that batches do not go back to malloc. */
@@ -140,6 +143,15 @@ read_cells(Capture *capture, const LoggedRelation *relation, Cell *cells)
 	}
 }
 
+static void
+advance_phase(CapturePeriod *period, TimestampTz commit_time)
+{
+	if (commit_time >= period->end_time)
+		period->phase = PHASE_ENDED;
+	else if (period->phase == PHASE_WAITING && commit_time >= period->begin_time)
+		period->phase = PHASE_CAPTURING;
+}
+
 /* The slot lags behind what is stored, so it repeats commits that must not be stored again. */
 static void
 add_row(Capture *capture, const ColumnMap *map, const char *operation, const Cell *cells)
@@ -147,6 +159,9 @@ add_row(Capture *capture, const ColumnMap *map, const char *operation, const Cel
 	XLogRecPtr lsn = capture->row.commit.end_lsn;
 
 	if (lsn <= capture->after_lsn || lsn > capture->upto_lsn || lsn <= map->table->start_lsn)
+		return;
+	advance_phase(capture->period, capture->row.commit.time);
+	if (capture->period->phase != PHASE_CAPTURING)
 		return;
 	capture->row.operation = operation;
 	capture->row.cells = cells;

@@ -9,10 +9,15 @@
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/pg_lsn.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
@@ -125,8 +130,9 @@ stored_type(const ChangeTable *table, int column)
  * The change table has followed the source to its present type, so a value of another type was
  * logged before an ALTER TABLE, and is converted as the source's rows were. The lock waits for an
  * ALTER TABLE that is decoded but not yet visible: its values are newer, and might be rounded.
+ * Returns false if the source has lost the column, and the change table could not follow it.
  */
-static void
+static bool
 check_retyping(const ChangeTable *table, int column, const CaptureColumn *logged)
 {
 	CaptureColumn stored = stored_type(table, column);
@@ -136,7 +142,7 @@ check_retyping(const ChangeTable *table, int column, const CaptureColumn *logged
 	int32 typmod;
 	Oid collation;
 
-	/* The input function of any other type could run a domain's constraint as superuser. */
+	/* A cast of any other type could run anyone's code as superuser. */
 	if (logged->base_type >= FirstNormalObjectId || stored.base_type >= FirstNormalObjectId)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATATYPE_MISMATCH),
@@ -147,13 +153,14 @@ check_retyping(const ChangeTable *table, int column, const CaptureColumn *logged
 
 	LockRelationOid(table->source, AccessShareLock);
 	if (!OidIsValid(get_atttype(table->source, number)))
-		return;
+		return false;
 	get_atttypetypmodcoll(table->source, number, &type, &typmod, &collation);
 	if (getBaseTypeAndTypmod(type, &typmod) != stored.base_type || typmod != stored.typmod)
 		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 						errmsg("column \"%s\" of table \"%s\" changed its type during capture",
 							   name, get_rel_name(table->source)),
 						errhint("Retry the transaction.")));
+	return true;
 }
 
 ColumnMap *
@@ -166,6 +173,7 @@ change_table_map(ChangeTable *table, const CaptureColumn *columns, const AttrNum
 	map->columns = columns;
 	map->positions = palloc(table->column_count * sizeof(int));
 	map->retyped = palloc0(table->column_count * sizeof(bool));
+	map->casts = palloc0(table->column_count * sizeof(ExprState *));
 	for (int i = 0; i < table->column_count; i++)
 	{
 		int position = count - 1;
@@ -182,8 +190,6 @@ change_table_map(ChangeTable *table, const CaptureColumn *columns, const AttrNum
 		stored = stored_type(table, i);
 		map->retyped[i] = columns[position].base_type != stored.base_type ||
 						  (columns[position].typmod != stored.typmod && stored.typmod != -1);
-		if (map->retyped[i])
-			check_retyping(table, i, &columns[position]);
 	}
 	return map;
 }
@@ -196,23 +202,69 @@ add_retyping_context(void *attribute)
 			   get_rel_name(((Form_pg_attribute) attribute)->attrelid));
 }
 
-static Datum
-retype_value(const ColumnMap *map, int column, Datum value)
+static Node *
+coerce(Node *value, Oid type, int32 typmod, CoercionContext context)
 {
-	CaptureColumn stored = stored_type(map->table, column);
+	Node *cast = coerce_to_target_type(
+		NULL, value, exprType(value), type, typmod, context,
+		context == COERCION_EXPLICIT ? COERCE_EXPLICIT_CAST : COERCE_IMPLICIT_CAST, -1);
+
+	if (cast == NULL)
+		elog(ERROR, "cannot cast type %s to %s", format_type_be(exprType(value)),
+			 format_type_be(type));
+	return cast;
+}
+
+/*
+ * The cast that walferry.follow_types() applies to the stored rows: it names no length, so that a
+ * value that is too long is refused, not cut. A value goes by way of text if there is no cast, or
+ * if the source's row never got one: 1.5 must then not become 2.
+ */
+static ExprState *
+prepare_cast(const CaptureColumn *logged, const CaptureColumn *stored, bool source_was_cast)
+{
+	CaseTestExpr *value = makeNode(CaseTestExpr);
+	Node *cast = (Node *) value;
+
+	value->typeId = logged->base_type;
+	value->typeMod = logged->typmod;
+	value->collation = get_typcollation(logged->base_type);
+	if (!source_was_cast ||
+		!can_coerce_type(1, &logged->base_type, &stored->base_type, COERCION_EXPLICIT))
+		cast = coerce(cast, TEXTOID, -1, COERCION_EXPLICIT);
+	cast = coerce(cast, stored->base_type, -1, COERCION_EXPLICIT);
+	cast = coerce(cast, stored->base_type, stored->typmod, COERCION_ASSIGNMENT);
+	assign_expr_collations(NULL, cast);
+	return ExecInitExpr(expression_planner((Expr *) cast), NULL);
+}
+
+/*
+ * The type is checked only here, at a value that is stored. The slot also repeats rows that the
+ * change table does not take, such as those from before its creation, and they may have any type.
+ */
+static Datum
+retype_value(const ColumnMap *map, int column, Datum value, bool *is_null)
+{
+	ExprContext *input = GetPerTupleExprContext(map->table->executor);
 	ErrorContextCallback on_error = {.previous = error_context_stack,
 									 .callback = add_retyping_context,
 									 .arg = published_attribute(map->table, column)};
-	Oid output;
-	Oid input;
-	Oid input_parameter;
-	bool is_varlena;
 
-	getTypeOutputInfo(map->columns[map->positions[column]].base_type, &output, &is_varlena);
-	getTypeInputInfo(stored.base_type, &input, &input_parameter);
+	if (map->casts[column] == NULL)
+	{
+		MemoryContext caller_context = MemoryContextSwitchTo(GetMemoryChunkContext(map->casts));
+		const CaptureColumn *logged = &map->columns[map->positions[column]];
+		CaptureColumn stored = stored_type(map->table, column);
+		bool source_was_cast = check_retyping(map->table, column, logged);
+
+		map->casts[column] = prepare_cast(logged, &stored, source_was_cast);
+		MemoryContextSwitchTo(caller_context);
+	}
+
+	input->caseValue_datum = value;
+	input->caseValue_isNull = false;
 	error_context_stack = &on_error;
-	value = OidInputFunctionCall(input, OidOutputFunctionCall(output, value), input_parameter,
-								 stored.typmod);
+	value = ExecEvalExpr(map->casts[column], input, is_null);
 	error_context_stack = on_error.previous;
 	return value;
 }
@@ -242,9 +294,13 @@ set_published_columns(TupleTableSlot *slot, const ColumnMap *map, const ChangeRo
 			changed[changed_count++] = table->column_names[i];
 		if (cell != NULL && cell->is_logged)
 		{
-			slot->tts_isnull[CONTROL_COUNT + i] = cell->is_null;
-			slot->tts_values[CONTROL_COUNT + i] =
-				map->retyped[i] && !cell->is_null ? retype_value(map, i, cell->value) : cell->value;
+			Datum value = cell->value;
+			bool is_null = cell->is_null;
+
+			if (map->retyped[i] && !is_null)
+				value = retype_value(map, i, value, &is_null);
+			slot->tts_values[CONTROL_COUNT + i] = value;
+			slot->tts_isnull[CONTROL_COUNT + i] = is_null;
 		}
 		else if (!published_attribute(table, i)->attisdropped)
 			missing[missing_count++] = table->column_names[i];

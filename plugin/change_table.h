@@ -38,6 +38,7 @@ typedef struct ColumnMap
 	const CaptureColumn *columns;
 	int *positions; /* per published column: its place in a row, or -1 if the source has lost it */
 	bool *retyped;	/* per published column: logged with another type than it is stored with */
+	ExprState **casts; /* per retyped column: made when its first value is stored */
 } ColumnMap;
 
 typedef struct Cell

@@ -13,12 +13,17 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/pg_lsn.h"
+#include "utils/timestamp.h"
+#include "utils/typcache.h"
 
 #include "capture.h"
 #include "compat.h"
 
 /* Messages that are in memory at once. */
 #define FETCH_COUNT 16
+
+static const char *const phase_names[] = {
+	[PHASE_WAITING] = "waiting", [PHASE_CAPTURING] = "capturing", [PHASE_ENDED] = "ended"};
 
 extern PGDLLEXPORT Datum walferry_caller(PG_FUNCTION_ARGS);
 extern PGDLLEXPORT Datum walferry_execute_as_user(PG_FUNCTION_ARGS);
@@ -149,6 +154,51 @@ follow_types(Datum set_name)
 		elog(ERROR, "could not call walferry.follow_types()");
 }
 
+static TimestampTz
+get_time(HeapTupleHeader change_set, const char *field, TimestampTz if_null)
+{
+	bool is_null;
+	Datum time = GetAttributeByName(change_set, field, &is_null);
+
+	return is_null ? if_null : DatumGetTimestampTz(time);
+}
+
+/* A set has no period until the extension is updated from 0.1.0. */
+static CapturePeriod
+read_period(HeapTupleHeader change_set)
+{
+	TupleDesc fields = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(change_set),
+											  HeapTupleHeaderGetTypMod(change_set));
+	bool has_period = SPI_fnumber(fields, "phase") > 0;
+	CapturePeriod period = {
+		.begin_time = DT_NOBEGIN, .end_time = DT_NOEND, .phase = PHASE_CAPTURING};
+	bool is_null;
+	Datum phase;
+
+	ReleaseTupleDesc(fields);
+	if (!has_period)
+		return period;
+
+	period.begin_time = get_time(change_set, "begin_time", DT_NOBEGIN);
+	period.end_time = get_time(change_set, "end_time", DT_NOEND);
+	phase = GetAttributeByName(change_set, "phase", &is_null);
+	for (CapturePhase known = PHASE_WAITING; !is_null && known <= PHASE_ENDED; known++)
+		if (strcmp(TextDatumGetCString(phase), phase_names[known]) == 0)
+			period.phase = known;
+	return period;
+}
+
+static void
+write_phase(Datum set_name, CapturePhase phase)
+{
+	Oid types[] = {TEXTOID, TEXTOID};
+	Datum values[] = {set_name, CStringGetTextDatum(phase_names[phase])};
+
+	if (SPI_execute_with_args("UPDATE walferry.change_set SET phase = $2 WHERE name = $1",
+							  lengthof(types), types, values, NULL, false, 0) != SPI_OK_UPDATE)
+		elog(ERROR, "could not update the phase of a change set");
+}
+
 static void
 store_changes(HeapTupleHeader change_set, XLogRecPtr upto_lsn, const List *tables)
 {
@@ -156,13 +206,15 @@ store_changes(HeapTupleHeader change_set, XLogRecPtr upto_lsn, const List *table
 	Datum name = GetAttributeByName(change_set, "name", &is_null);
 	Datum slot_name = GetAttributeByName(change_set, "slot_name", &is_null);
 	Datum captured_lsn = GetAttributeByName(change_set, "captured_lsn", &is_null);
+	CapturePeriod period = read_period(change_set);
+	CapturePhase first_phase = period.phase;
 	Capture *capture;
 	Portal portal;
 	SPITupleTable *messages;
 
 	if (DatumGetPointer(name) == NULL || DatumGetPointer(slot_name) == NULL || is_null)
 		elog(ERROR, "a field of the change set is null");
-	capture = capture_create(tables, DatumGetLSN(captured_lsn), upto_lsn);
+	capture = capture_create(tables, DatumGetLSN(captured_lsn), upto_lsn, &period);
 
 	/* The first fetch does all the decoding, which must precede a rewrite: see reader_check.c. */
 	portal = peek_slot(slot_name, LSNGetDatum(upto_lsn), tables);
@@ -177,13 +229,15 @@ store_changes(HeapTupleHeader change_set, XLogRecPtr upto_lsn, const List *table
 	for (int i = 0; i < list_length(tables); i++)
 		change_table_close(list_nth(tables, i));
 	SPI_cursor_close(portal);
+	if (period.phase != first_phase)
+		write_phase(name, period.phase);
 }
 
 /*
  * store_changes(walferry.change_set, upto_lsn, walferry.change_table[]) returns bigint[]
  *
- * Peeks at the set's slot, stores the commits that end in (captured_lsn, upto_lsn], and returns how
- * many rows each change table got.
+ * Peeks at the set's slot, stores the commits that end in (captured_lsn, upto_lsn] and lie in the
+ * set's period, updates its phase, and returns how many rows each change table got.
  */
 Datum
 walferry_store_changes(PG_FUNCTION_ARGS)

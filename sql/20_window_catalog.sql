@@ -20,7 +20,7 @@ CREATE TABLE walferry.change_set (
     description text,
     begin_time timestamptz,
     end_time timestamptz,
-    phase text NOT NULL DEFAULT 'capturing',    -- or 'waiting' or 'ended': see keep_period()
+    phase text NOT NULL DEFAULT 'capturing',    -- or 'waiting' or 'ended': see plugin/capture.h
     captured_at timestamptz             -- when the WAL stood at captured_lsn; release 0.1.0 did not say
 );
 

@@ -148,44 +148,6 @@ BEGIN
 END
 $$;
 
--- Of the rows that this capture stored, deletes those outside the set's begin and end time. Returns
--- the counts of those that stay.
---
--- A set with a begin time is 'waiting' until the first commit at or after that time, and then
--- 'capturing'. The first commit at or after its end time makes it 'ended', for good. So it holds
--- one unbroken stretch of the WAL, even if the clock is set back.
-CREATE FUNCTION walferry.keep_period(locked walferry.change_set, storages regclass[], counts bigint[]) RETURNS bigint[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    begin_lsn pg_lsn := locked.captured_lsn;
-    end_lsn pg_lsn;
-    deleted bigint;
-BEGIN
-    IF locked.phase = 'waiting' THEN
-        begin_lsn := (walferry.first_commit(storages, locked.captured_lsn, NULL, locked.begin_time)).lsn;
-    END IF;
-    IF locked.end_time IS NOT NULL THEN
-        end_lsn := (walferry.first_commit(storages, locked.captured_lsn, NULL, locked.end_time)).lsn;
-    END IF;
-    IF locked.phase = 'capturing' AND end_lsn IS NULL THEN
-        RETURN counts;
-    END IF;
-
-    FOR i IN 1 .. cardinality(storages) LOOP
-        CONTINUE WHEN counts[i] = 0;
-        PERFORM walferry.allow_purge(storages[i]);
-        EXECUTE format('DELETE FROM %s WHERE cscn$ > $1 AND ($2 IS NULL OR cscn$ < $2 OR cscn$ >= $3)', storages[i])
-        USING locked.captured_lsn, begin_lsn, end_lsn;
-        GET DIAGNOSTICS deleted = ROW_COUNT;
-        counts[i] := counts[i] - deleted;
-    END LOOP;
-    UPDATE walferry.change_set
-    SET phase = CASE WHEN end_lsn IS NOT NULL THEN 'ended' WHEN begin_lsn IS NOT NULL THEN 'capturing' ELSE phase END
-    WHERE name = locked.name;
-    RETURN counts;
-END
-$$;
-
 -- Stores all that has been committed so far, and returns the number of rows. The settings are those
 -- under which values are converted to a column's new type.
 CREATE FUNCTION walferry.capture(locked walferry.change_set) RETURNS bigint
@@ -214,7 +176,6 @@ BEGIN
     END IF;
     IF locked.phase = 'capturing' OR upto_time >= locked.begin_time THEN
         counts := walferry.store_changes(locked, upto_lsn, tables);
-        counts := walferry.keep_period(locked, ARRAY(SELECT storage FROM unnest(tables)), counts);
     END IF;
     PERFORM walferry.warn_of_silent_sources(tables);
 

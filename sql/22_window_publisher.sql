@@ -308,6 +308,7 @@ BEGIN
             DETAIL = format('The prefix "%s" is reserved for walferry''s own tables.', substring(name FROM '^(key_log_|[a-z]+_)'));
     END IF;
     IF to_regclass(format('walferry.%I', name)) IS DISTINCT FROM storage THEN
+        PERFORM walferry.check_own_publications();
         PERFORM walferry.execute_ddl(format('ALTER TABLE %s RENAME TO %I', storage, name));
     END IF;
     RETURN storage;
@@ -346,7 +347,12 @@ BEGIN
 
         wake_time := pg_catalog.clock_timestamp() OPERATOR(pg_catalog.+) pause;
         EXIT WHEN has_ended OR wake_time OPERATOR(pg_catalog.>) stop_time;
-        PERFORM pg_catalog.pg_sleep_until(wake_time);
+
+        -- A statement keeps its snapshot while it sleeps, which holds back VACUUM and CREATE INDEX CONCURRENTLY.
+        WHILE pg_catalog.clock_timestamp() OPERATOR(pg_catalog.<) wake_time LOOP
+            PERFORM pg_catalog.pg_sleep_until(least(wake_time, pg_catalog.clock_timestamp() OPERATOR(pg_catalog.+) '1 second'));
+            COMMIT;
+        END LOOP;
     END LOOP;
 END
 $$;

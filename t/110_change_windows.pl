@@ -154,6 +154,15 @@ CREATE PROCEDURE batch() LANGUAGE sql AS $$
 $$;
 SQL
 
+my $sleeper = start_psql('publisher', q{CALL walferry.run_capture('shop', pause => '1 hour')});
+my $sleeping = q{FROM pg_stat_activity WHERE usename = 'publisher' AND wait_event = 'PgSleep'};
+$node->poll_query_until('postgres', "SELECT count(*) = 1 $sleeping") or die $sleeper->stderr;
+my $newer = sql('SELECT pg_current_xact_id()');
+ok($node->poll_query_until('postgres', "SELECT age(backend_xmin) < age('$newer'::xid) $sleeping"),
+	'a long pause of the background capture does not hold back VACUUM');
+sql(q{SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE usename = 'publisher'});
+$sleeper->wait_for_exit;
+
 my $background = start_psql('publisher', q{CALL walferry.run_capture('shop', pause => '20 ms')});
 my $job = $node->background_psql('postgres');
 $job->query_safe('BEGIN; CALL batch()');

@@ -70,6 +70,10 @@ subtest q{the extension's own tables} => sub {
 		q{}, 'a publication that lists its tables is no obstacle');
 	goes_on($s, 'the subscriber goes on');
 	is($s->source_sql(q{SELECT walferry.capture_changes('s')}), 1, 'and so does capture');
+
+	$s->source_sql('BEGIN; DROP PUBLICATION everything; CREATE PUBLICATION everything FOR ALL TABLES; COMMIT');
+	like(errors_of($s, 'source', q{SELECT walferry.rename_change_table('s', 'item', 'item_ct')}),
+		$REFUSAL, 'a published change table keeps the name that its subscribers know');
 };
 
 for my $published ('ALL TABLES', $pair->source->pg_version >= 15 ? 'TABLES IN SCHEMA public' : ())

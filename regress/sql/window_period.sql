@@ -83,6 +83,20 @@ INSERT INTO a VALUES (12);
 CALL walferry.run_capture('s', duration => '0');
 SELECT id, phase FROM walferry.changes_s_a, walferry.change_set_details;
 
+-- Rows outside the period are not converted to a column's new type.
+CREATE TABLE code (n text PRIMARY KEY);
+SELECT walferry.create_change_set('typed'), walferry.create_change_table('typed', 'code');
+INSERT INTO code VALUES ('before');
+SELECT walferry.set_begin_time('typed', clock_timestamp());
+INSERT INTO code VALUES ('1');
+SELECT walferry.set_end_time('typed', clock_timestamp());
+INSERT INTO code VALUES ('after');
+DELETE FROM code;
+ALTER TABLE code ALTER n TYPE int USING n::int;
+SELECT walferry.capture_changes('typed');
+SELECT n, phase FROM walferry.changes_typed_code, walferry.change_set_details WHERE name = 'typed';
+SELECT walferry.drop_change_set('typed');
+
 CALL walferry.run_capture('missing');
 CALL walferry.run_capture('s', pause => '0');
 CALL walferry.run_capture('s', pause => NULL);

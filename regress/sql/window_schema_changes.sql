@@ -47,3 +47,52 @@ SELECT walferry.capture_changes('s');
 SELECT code FROM walferry.changes_s_item WHERE id = 6;
 SELECT walferry.drop_subscription('sub'), walferry.drop_change_table('s', 'walferry.changes_s_item');
 SELECT walferry.drop_change_set('s');
+
+-- A value gets the cast that the source's row got, whether it was stored or only logged by then.
+CREATE TABLE typed (id int, padded char(5), flag boolean, bits bit(3), small real, inexact float8, price numeric,
+                    prices numeric[], address inet, code text);
+ALTER TABLE typed REPLICA IDENTITY FULL;
+SELECT walferry.create_change_set('s'), walferry.create_change_table('s', 'typed');
+INSERT INTO typed VALUES (1, 'ab', true, '101', 0.1, 0.1::float8 + 0.2::float8, 1.5, '{1.5,NULL}', '10.0.0.1', 'abc');
+SELECT walferry.capture_changes('s');
+INSERT INTO typed SELECT g, padded, flag, bits, small, inexact, price, prices, address, code
+FROM typed, generate_series(2, 3000) g;
+INSERT INTO typed VALUES (0);
+ALTER TABLE typed ALTER padded TYPE text, ALTER flag TYPE text, ALTER bits TYPE int USING bits::int, ALTER small TYPE float8,
+    ALTER inexact TYPE numeric, ALTER price TYPE int, ALTER prices TYPE int[], ALTER address TYPE text,
+    ALTER code TYPE varchar(3);
+SELECT walferry.capture_changes('s');
+CREATE VIEW captured AS
+SELECT id, padded, flag, bits, small, inexact, price, prices, address, code FROM walferry.changes_s_typed;
+(TABLE typed EXCEPT ALL TABLE captured) UNION ALL (TABLE captured EXCEPT ALL TABLE typed) LIMIT 4;
+DROP VIEW captured;
+
+-- A logged value is not cut to fit.
+ALTER TABLE typed ALTER code TYPE text;
+INSERT INTO typed (code) VALUES ('too long');
+ALTER TABLE typed ALTER code TYPE varchar(3) USING left(code, 3);
+SELECT walferry.capture_changes('s');
+
+-- A new change table is the way out, although the slot still has rows of the old type.
+CREATE TYPE grade AS ENUM ('abc', 'too');
+ALTER TABLE typed ALTER code TYPE grade USING code::grade;
+SELECT walferry.capture_changes('s');
+SELECT walferry.drop_change_table('s', 'typed'), walferry.create_change_table('s', 'typed');
+INSERT INTO typed (code) VALUES ('abc');
+SELECT walferry.capture_changes('s');
+SELECT code FROM walferry.changes_s_typed;
+
+-- The type in between has no cast to the last one.
+ALTER TABLE typed ALTER bits TYPE jsonb USING to_jsonb(bits);
+ALTER TABLE typed ALTER bits TYPE json;
+INSERT INTO typed (bits) VALUES ('7');
+ALTER TABLE typed ALTER bits TYPE int USING bits::text::int;
+SELECT walferry.capture_changes('s');
+SELECT bits FROM walferry.changes_s_typed WHERE bits IS NOT NULL;
+
+-- The column is gone before its change table could follow, so a cast would round what the source kept whole.
+ALTER TABLE typed ALTER price TYPE numeric;
+INSERT INTO typed (price) VALUES (1.5);
+ALTER TABLE typed DROP price;
+SELECT walferry.capture_changes('s');
+SELECT walferry.drop_change_set('s');
