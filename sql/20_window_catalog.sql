@@ -155,6 +155,14 @@ BEGIN
 END
 $$;
 
+-- A job that reads without the set's lock holds this lock in shared mode. Whoever alters or drops a
+-- change table waits for those jobs here, as it would deadlock with them or outdate the names in their queries.
+CREATE FUNCTION walferry.lock_change_tables(set_name text, is_shared boolean) RETURNS void
+LANGUAGE sql AS $$
+    SELECT CASE WHEN is_shared THEN pg_advisory_xact_lock_shared(hashtext('walferry.change_table'), hashtext(set_name))
+                ELSE pg_advisory_xact_lock(hashtext('walferry.change_table'), hashtext(set_name)) END
+$$;
+
 -- A FROM item that has the commit LSN and time of each row in these change tables.
 CREATE FUNCTION walferry.stored_commits(storages regclass[]) RETURNS text
 LANGUAGE sql STABLE AS $$

@@ -64,11 +64,15 @@ DECLARE
                       CASE WHEN a.is_grantable THEN ' WITH GRANT OPTION' END)
         FROM unnest(views) v JOIN pg_class c ON c.oid = v.view, aclexplode(c.relacl) a
         WHERE a.privilege_type = 'SELECT');
+    old_file oid := pg_relation_filenode(altered);
 BEGIN
     IF cardinality(names) > 0 THEN
         PERFORM walferry.execute_ddl('DROP VIEW ' || array_to_string(names, ', '));
     END IF;
     PERFORM walferry.execute_ddl(format('ALTER TABLE %s %s', altered, alteration));
+    IF pg_relation_filenode(altered) <> old_file THEN
+        PERFORM set_config('walferry.rewritten_table', altered::text, true);
+    END IF;
     FOR i IN 1 .. cardinality(views) LOOP
         UPDATE walferry.subscribed_table t
         SET view = walferry.create_window_view(names[i], s, t.storage, t.columns)
@@ -97,8 +101,7 @@ BEGIN
         WHERE c.change_set = set_name AND (c.atttypid, c.atttypmod) <> (a.atttypid, a.atttypmod)
           AND (stored.type, stored.typmod) <> (present.type, present.typmod)
     LOOP
-        -- Waits for the jobs that read without the set's lock, which would deadlock on their views.
-        PERFORM pg_advisory_xact_lock(hashtext('walferry.change_table'), hashtext(set_name));
+        PERFORM walferry.lock_change_tables(set_name, is_shared => false);
         BEGIN
             IF NOT changed.is_built_in THEN
                 RAISE datatype_mismatch USING MESSAGE = 'only changes between built-in types are followed';
@@ -154,6 +157,7 @@ CREATE FUNCTION walferry.capture(locked walferry.change_set) RETURNS bigint
 LANGUAGE plpgsql SET DateStyle = ISO SET TimeZone = UTC SET IntervalStyle = postgres
 SET extra_float_digits = 3 SET bytea_output = hex SET lc_monetary = 'C' AS $$
 DECLARE
+    rewritten text := current_setting('walferry.rewritten_table', true);
     upto_lsn pg_lsn;
     upto_time timestamptz;
     tables walferry.change_table[];
@@ -163,6 +167,13 @@ BEGIN
         PERFORM walferry.release_wal(locked);
         RETURN 0;
     ELSIF NOT locked.enabled THEN
+        RETURN 0;
+    ELSIF rewritten <> '' THEN
+        -- Decoding would be refused: see reader_check.c. The rollback would undo the rewrite, so a job
+        -- that captures twice would fail at every run.
+        RAISE WARNING 'change set "%" captures no more in this transaction', locked.name
+            USING DETAIL = format('Change table %s was rewritten in it, to follow a change of type.', rewritten),
+                  HINT = 'The next transaction gets the changes that are waiting.';
         RETURN 0;
     END IF;
     PERFORM walferry.check_set_slot(locked);

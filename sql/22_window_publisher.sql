@@ -308,7 +308,7 @@ BEGIN
             DETAIL = format('The prefix "%s" is reserved for walferry''s own tables.', substring(name FROM '^(key_log_|[a-z]+_)'));
     END IF;
     IF to_regclass(format('walferry.%I', name)) IS DISTINCT FROM storage THEN
-        PERFORM walferry.check_own_publications();
+        PERFORM walferry.check_own_publications(), walferry.lock_change_tables(change_set, is_shared => false);
         PERFORM walferry.execute_ddl(format('ALTER TABLE %s RENAME TO %I', storage, name));
     END IF;
     RETURN storage;
@@ -409,6 +409,7 @@ $$;
 CREATE FUNCTION walferry.remove_change_table(removed regclass, force boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM walferry.lock_change_tables(change_set, is_shared => false) FROM walferry.change_table WHERE storage = removed;
     DELETE FROM walferry.subscribed_table WHERE storage = removed;
     DELETE FROM walferry.change_table WHERE storage = removed;
     IF EXISTS (SELECT FROM pg_class WHERE oid = removed AND relnamespace = 'walferry'::regnamespace) THEN

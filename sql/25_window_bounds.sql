@@ -78,7 +78,7 @@ BEGIN
     IF capture THEN
         PERFORM walferry.capture(s) FROM walferry.lock_change_set(locked.change_set, must_own => false) s;
     ELSE
-        PERFORM pg_advisory_xact_lock_shared(hashtext('walferry.change_table'), hashtext(locked.change_set));
+        PERFORM walferry.lock_change_tables(locked.change_set, is_shared => true);
     END IF;
 
     captured_lsn := (SELECT s.captured_lsn FROM walferry.change_set s WHERE s.name = locked.change_set);

@@ -176,9 +176,26 @@ $job->query_safe(q{BEGIN; SELECT walferry.extend_bounded_window('batches', captu
 sql('ALTER TABLE item ALTER name TYPE varchar');
 wait_for_lock();
 $job->query_safe('CALL batch(); COMMIT');
-$job->quit;
 ok($node->poll_query_until('postgres', q{SELECT count(*) = 1 FROM walferry.published_columns WHERE data_type = 'character varying'}),
 	'a change of type waits for such a job');
+
+# The job has yet to read the change table, and to update its rows of the catalog.
+sql(<<'SQL');
+CREATE TABLE spare (id integer PRIMARY KEY);
+SELECT walferry.create_change_table('shop', 'spare'), walferry.create_subscription('spare', 'shop');
+SELECT walferry.subscribe('spare', 'spare', 'spare_changes'), walferry.activate_subscription('spare');
+SQL
+for my $call (q{rename_change_table('shop', 'spare', 'spare_ct')}, q{drop_change_table('shop', 'spare', force => true)})
+{
+	$job->query_safe(q{BEGIN; SELECT walferry.extend_bounded_window('spare', capture => false)});
+	my $publisher = start_psql('postgres', "SELECT walferry.$call");
+	$node->poll_query_until('postgres', q{SELECT count(*) = 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted})
+	  or die "$call does not wait for the job before it starts";
+	$job->query_safe(q{TABLE spare_changes; SELECT walferry.purge_window('spare'); COMMIT});
+	unlike($publisher->result->{stderr}, qr/ERROR/, "and so does $call");
+}
+$job->quit;
+sql(q{SELECT walferry.drop_subscription('spare')});
 
 # Writers, all jobs, background capture, rollbacks and purges all at once, ended by a crash.
 my %scripts = (

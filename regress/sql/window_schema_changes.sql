@@ -25,6 +25,16 @@ SELECT id, pg_typeof(id), gone, code, missing_columns$ FROM v ORDER BY cscn$;
 SELECT has_table_privilege('pg_monitor', 'v', 'SELECT'), views FROM walferry.subscriptions;
 SELECT walferry.purge_window('sub');
 
+-- A job that captures twice in one transaction gets past the rewrite of a change table.
+ALTER TABLE renamed ALTER id TYPE numeric;
+INSERT INTO renamed VALUES (4.5);
+BEGIN;
+SELECT walferry.extend_window('sub');
+SELECT walferry.extend_bounded_window('sub', 10);
+SELECT id FROM v;
+SELECT walferry.purge_window('sub');
+COMMIT;
+
 -- An identity that is lowered later shows as missing values.
 ALTER TABLE renamed REPLICA IDENTITY DEFAULT;
 UPDATE renamed SET sku = 'z' WHERE id = 1;
