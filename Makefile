@@ -9,7 +9,7 @@ CORES := $(shell nproc 2>/dev/null || echo 1)
 MAKEFLAGS += --no-print-directory
 
 .DELETE_ON_ERROR:
-.PHONY: all plugin demo demo-console check check-client check-packages check-versions check-threads coverage tap soak regress lint bench clean
+.PHONY: all plugin demo demo-console check check-client check-packages check-versions check-threads check-oracle coverage tap soak regress lint bench clean
 
 all: client plugin
 
@@ -40,6 +40,11 @@ check-threads:
 	@tools/install-packages build test sanitize
 	@$(MAKE) -j$(CORES) client SANITIZE=thread
 	@$(MAKE) tap SANITIZE=thread JOBS=$(or $(JOBS),$(CORES)) LOG_NAME=thread T="$(or $(T),$(THREADED_TESTS))"
+
+# Against the server of ORACLE_DBSERVER, ORACLE_USER and ORACLE_PASSWORD; see docs/key-log-oracle.md.
+check-oracle:
+	@tools/install-packages build test
+	@WALFERRY_TEST_ORACLE=1 $(MAKE) tap V=1 LOG_NAME=oracle T=t/125_key_log_oracle.pl
 
 # Which of the client's lines the tests run.  T selects tests.
 coverage:

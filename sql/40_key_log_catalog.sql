@@ -109,9 +109,10 @@ $$;
 --   D_log_ids, D_clean
 --   D_tables           lists a schema
 --   D_counters         lists a table's columns that take their values from a counter
+--   D_fold             optional: gives the target's spelling of a name
 CREATE FUNCTION walferry.key_log_dialects() RETURNS TABLE (server name, wrapper name, dialect text)
 LANGUAGE sql STABLE AS $$
-    SELECT s.srvname, w.fdwname, substring(p.proname FROM '^(postgres|mysql)_fdw_handler$')
+    SELECT s.srvname, w.fdwname, substring(p.proname FROM '^(postgres|mysql|oracle)_fdw_handler$')
     FROM pg_foreign_server s JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw
     LEFT JOIN pg_proc p ON p.oid = w.fdwhandler
 $$;
@@ -120,4 +121,14 @@ CREATE FUNCTION walferry.key_log_routine(server text, name text) RETURNS text
 LANGUAGE sql STABLE AS $$
     SELECT format('walferry.%I', d.dialect || '_' || name) FROM walferry.key_log_dialects() d
     WHERE d.server = $1 AND d.dialect IS NOT NULL
+$$;
+
+-- The target's name for a schema or table that the user gave.
+CREATE FUNCTION walferry.key_log_fold(server text, INOUT name text)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF to_regproc(walferry.key_log_routine(server, 'fold')) IS NOT NULL THEN
+        EXECUTE format('SELECT %s($1)', walferry.key_log_routine(server, 'fold')) INTO name USING name;
+    END IF;
+END
 $$;

@@ -28,16 +28,8 @@ LANGUAGE sql IMMUTABLE AS $$
     FROM unnest(parts) WITH ORDINALITY AS u (part, place)
 $$;
 
--- The foreign table pg_temp.walferry_remote, which the caller drops.
 CREATE FUNCTION walferry.mysql_attach(server text, schema text, "table" text, definitions text) RETURNS void
-LANGUAGE sql AS $$
-    SELECT walferry.key_log_execute(format(
-        'CREATE FOREIGN TABLE pg_temp.walferry_remote (%s) SERVER %I OPTIONS (dbname %L, table_name %L)',
-        definitions, server, schema, "table"))
-$$;
-
-CREATE FUNCTION walferry.mysql_detach() RETURNS void
-LANGUAGE sql AS $$ SELECT walferry.key_log_execute('DROP FOREIGN TABLE pg_temp.walferry_remote') $$;
+LANGUAGE sql AS $$ SELECT walferry.key_log_attach(server, definitions, format('dbname %L, table_name %L', schema, "table")) $$;
 
 -- Rows with these values, as objects of text. The source's own comparison ignores letter case.
 CREATE FUNCTION walferry.mysql_read(server text, schema text, "table" text, columns text, wanted jsonb DEFAULT '{}')
@@ -48,7 +40,7 @@ BEGIN
         'WITH r AS MATERIALIZED (SELECT * FROM pg_temp.walferry_remote WHERE %s) SELECT to_jsonb(r) FROM r WHERE to_jsonb(r) @> $1',
         coalesce((SELECT string_agg(format('%I = %L', key, value), ' AND ') FROM jsonb_each_text(wanted)), 'true'))
     USING wanted;
-    PERFORM walferry.mysql_detach();
+    PERFORM walferry.key_log_detach();
 END
 $$;
 
@@ -65,8 +57,7 @@ CREATE FUNCTION walferry.mysql_execute(t walferry.key_log_table, statements text
 LANGUAGE plpgsql AS $$
 DECLARE
     statement text;
-    prefix text := (SELECT format('/*M! SET STATEMENT lock_wait_timeout = %s FOR */ ', ceil(min(setting::integer) / 1000.0)) FROM pg_settings
-                    WHERE name IN ('lock_timeout', 'statement_timeout') AND setting <> '0' HAVING count(*) > 0);
+    prefix text := '/*M! SET STATEMENT lock_wait_timeout = ' || walferry.key_log_lock_seconds() || ' FOR */ ';
     action text := (SELECT CASE WHEN 'init_command' IN (SELECT option_name FROM pg_options_to_table(srvoptions)) THEN 'SET' ELSE 'ADD' END
                     FROM pg_foreign_server WHERE srvname = t.server);
 BEGIN
@@ -269,24 +260,14 @@ BEGIN
 END
 $$;
 
--- The known key if it is still one, and otherwise the best.
 CREATE FUNCTION walferry.mysql_find_key(t walferry.key_log_table, columns jsonb) RETURNS text[]
 LANGUAGE sql AS $$
-    SELECT coalesce(t.key_columns, array_agg(r ->> 'column_name' ORDER BY (r ->> 'seq_in_index')::integer))
+    SELECT walferry.key_log_choose_key(t, jsonb_agg(jsonb_build_object(
+               'index', r -> 'index_name', 'is_primary', r ->> 'index_name' = 'PRIMARY', 'place', r -> 'seq_in_index',
+               'name', r -> 'column_name', 'is_usable', c @> '{"not_null": true, "long": false}')))
     FROM walferry.mysql_catalog(t, 'STATISTICS', 'index_name non_unique seq_in_index column_name') r
     LEFT JOIN jsonb_array_elements(columns) c ON c -> 'name' = r -> 'column_name'
     WHERE r ->> 'non_unique' = '0'
-    GROUP BY r ->> 'index_name'
-    HAVING bool_and(coalesce(c @> '{"not_null": true, "long": false}', false))
-       AND coalesce(array_agg(r ->> 'column_name') <@ t.key_columns AND array_agg(r ->> 'column_name') @> t.key_columns, true)
-    ORDER BY r ->> 'index_name' <> 'PRIMARY', r ->> 'index_name' LIMIT 1
-$$;
-
--- The key's columns, in its order.
-CREATE FUNCTION walferry.mysql_key(source walferry.key_log_shape) RETURNS TABLE (c jsonb, k text)
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT c, 'k' || place FROM unnest(source.key_columns) WITH ORDINALITY AS u (name, place)
-    JOIN jsonb_array_elements(source.details -> 'columns') c ON c ->> 'name' = name ORDER BY place
 $$;
 
 -- A restart counts as a change, since a crash can lose what a refresh has seen.
@@ -309,7 +290,7 @@ BEGIN
     shape.reference := walferry.mysql_name(t.schema_name, t.table_name);
     shape.key_columns := walferry.mysql_find_key(t, columns);
     shape.details := jsonb_build_object('columns', columns);
-    shape.key_equalities := ARRAY(SELECT CASE WHEN c ->> 'type' ~ '^(text|character)' THEN 'texteq' END FROM walferry.mysql_key(shape));
+    shape.key_equalities := ARRAY(SELECT CASE WHEN c ->> 'type' ~ '^(text|character)' THEN 'texteq' END FROM walferry.key_log_key(shape));
 
     IF walferry.mysql_log_parts(t) @> '{"",_state,_clean,_all,_new}' THEN
         SELECT * INTO state FROM walferry.mysql_read(t.server, t.schema_name, t.log_name || '_state', 'log views started now');
@@ -326,7 +307,7 @@ BEGIN
     -- The number is the format of the log and the views.
     shape.details := shape.details || jsonb_build_object('state', state, 'views', '1-' || left(encode(sha256(convert_to(columns::text, 'UTF8')), 'hex'), 32),
         'log', (SELECT '1-' || left(encode(sha256(convert_to(string_agg(concat_ws(' ', c -> 'name', c -> 'definition'), ' '), 'UTF8')), 'hex'), 32)
-                FROM walferry.mysql_key(shape)));
+                FROM walferry.key_log_key(shape)));
     shape.is_logging := cardinality(triggers) = 3 AND coalesce(state -> 'log' = shape.details -> 'log', false);
     shape.fingerprint := concat_ws(' ', walferry.mysql_storage(t), listed ->> 'create_time', state ->> 'started', shape.details ->> 'views', triggers);
     RETURN shape;
@@ -366,7 +347,7 @@ BEGIN
     SELECT format('SHA2(CONCAT_WS('','', %s), 256)', string_agg(walferry.mysql_encode(c, 'l.' || k), ', ')) AS logged,
            format('SHA2(CONCAT_WS('','', %s), 256)', string_agg(walferry.mysql_encode(c, name), ', ')) AS present,
            string_agg(format('%s = l.%s AND %s = %s', name, k, walferry.mysql_encode(c, name), walferry.mysql_encode(c, 'l.' || k)), ' AND ') AS match
-    INTO key FROM walferry.mysql_key(source), concat('r.', walferry.mysql_name(c ->> 'name')) name;
+    INTO key FROM walferry.key_log_key(source), concat('r.', walferry.mysql_name(c ->> 'name')) name;
     rows := CASE WHEN whole THEN source.reference || ' r' ELSE format(
         '(SELECT MAX(id) AS id FROM %1$s l GROUP BY %2$s) d STRAIGHT_JOIN %1$s l ON l.id = d.id STRAIGHT_JOIN %3$s r ON %4$s',
         log, key.logged, source.reference, key.match) END;
@@ -379,7 +360,7 @@ BEGIN
            format('CASE w.n %s END', string_agg(format('WHEN %s THEN %s', place, p.count), ' ') FILTER (WHERE long)) AS pieces,
            format('CASE w.n %s END', string_agg(format('WHEN %s THEN %s', place, p.piece), ' ') FILTER (WHERE long)) AS piece
     INTO list FROM jsonb_array_elements(source.details -> 'columns') e (value)
-    LEFT JOIN walferry.mysql_key(source) m (key_column, k) ON m.key_column = e.value,
+    LEFT JOIN walferry.key_log_key(source) m (key_column, k) ON m.key_column = e.value,
     LATERAL (SELECT value, (value -> 'place')::integer, (value -> 'long')::boolean, 'r.' || walferry.mysql_name(value ->> 'name')) x (c, place, long, name),
     walferry.mysql_pieces(c, name, number) p;
 
@@ -427,7 +408,7 @@ BEGIN
            format('INSERT INTO %s (%s) VALUES (%s);', log, string_agg(k, ', '), string_agg('OLD.' || name, ', ')) AS log_old,
            format('INSERT INTO %s (%s) VALUES (%s);', log, string_agg(k, ', '), string_agg('NEW.' || name, ', ')) AS log_new,
            string_agg(format('%s <> %s', walferry.mysql_encode(c, 'OLD.' || name), walferry.mysql_encode(c, 'NEW.' || name)), ' OR ') AS changed
-    INTO key FROM walferry.mysql_key(source), walferry.mysql_name(c ->> 'name') name;
+    INTO key FROM walferry.key_log_key(source), walferry.mysql_name(c ->> 'name') name;
     RETURN walferry.mysql_drop_statements(t) || ARRAY[
         format('CREATE TABLE %s (id BIGINT AUTO_INCREMENT PRIMARY KEY, %s) ENGINE = InnoDB COMMENT = ''walferry: changed keys''', log, key.definitions),
         format('CREATE TABLE %s (n INT PRIMARY KEY, runs TEXT, removed BIGINT) ENGINE = InnoDB', cleaner),
@@ -477,13 +458,7 @@ CREATE FUNCTION walferry.mysql_open_snapshot(server text, tables walferry.key_lo
 LANGUAGE sql AS $$ SELECT server $$;
 
 CREATE FUNCTION walferry.mysql_close_snapshot() RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF to_regclass('pg_temp.walferry_fetched') IS NOT NULL THEN
-        PERFORM walferry.key_log_execute('DROP TABLE pg_temp.walferry_fetched');
-    END IF;
-END
-$$;
+LANGUAGE sql AS $$ SELECT walferry.key_log_drop_fetched() $$;
 
 CREATE FUNCTION walferry.mysql_refuse_incomplete() RETURNS void
 LANGUAGE plpgsql AS $$
@@ -524,7 +499,7 @@ DECLARE
     key text := (SELECT string_agg(format('%L || %s', quote_ident(c ->> 'name') || ' = ', format(
                      CASE WHEN c ? 'bytes' THEN 'quote_literal(encode(decode(f.c%s, ''hex''), ''escape''))'
                           WHEN c ->> 'type' ~ 'with time zone' THEN '''FROM_UNIXTIME('' || f.c%s || '')''' ELSE 'f.c%s' END,
-                     c ->> 'place')), ' || '', '' || ') FROM walferry.mysql_key(source));
+                     c ->> 'place')), ' || '', '' || ') FROM walferry.key_log_key(source));
     c jsonb;
     suspect record;
 BEGIN
@@ -540,10 +515,7 @@ BEGIN
                 EXECUTE format('SELECT %s FROM pg_temp.walferry_fetched f WHERE ctid = $1', walferry.mysql_decode(c)) USING suspect.ctid;
             END LOOP;
         EXCEPTION WHEN data_exception THEN
-            RAISE data_exception USING
-                MESSAGE = format('column "%s" of %I.%I on server "%s" has a value that PostgreSQL cannot hold, in the row with %s',
-                                 c ->> 'name', t.schema_name, t.table_name, t.server, suspect.key),
-                DETAIL = SQLERRM, HINT = 'Change that value on the source, and try again.';
+            PERFORM walferry.key_log_refuse_value(t, c ->> 'name', suspect.key, SQLERRM);
         END;
     END LOOP;
 END
@@ -561,11 +533,9 @@ BEGIN
     IF source.details -> 'state' -> 'views' <> source.details -> 'views' THEN
         PERFORM walferry.mysql_execute(t, walferry.mysql_view_statements(t, source));
     END IF;
-    PERFORM walferry.mysql_close_snapshot();
     PERFORM walferry.mysql_attach(t.server, t.schema_name, t.log_name || CASE WHEN whole THEN '_all' ELSE '_new' END,
                                   'kind text, id bigint, marker text, piece text, ' || walferry.key_log_list('c%2$s text', source.columns));
-    PERFORM walferry.key_log_execute('CREATE TEMP TABLE walferry_fetched AS TABLE pg_temp.walferry_remote');
-    PERFORM walferry.mysql_detach();
+    PERFORM walferry.key_log_fetch();
     PERFORM walferry.key_log_execute('CREATE INDEX ON pg_temp.walferry_fetched (marker) WHERE marker IS NOT NULL');
     ANALYZE pg_temp.walferry_fetched (kind, id, marker);
     EXECUTE 'SELECT count(*) FILTER (WHERE kind IN (''entry'', ''row'')) = min(id) FILTER (WHERE kind = ''count'' AND marker = $1)
@@ -575,11 +545,11 @@ BEGIN
     END IF;
     PERFORM walferry.mysql_check_values(t, source);
 
-    SELECT string_agg(format('%s AS %s', walferry.mysql_decode(c), k), ', ') INTO keys FROM walferry.mysql_key(source);
+    SELECT string_agg(format('%s AS %s', walferry.mysql_decode(c), k), ', ') INTO keys FROM walferry.key_log_key(source);
     BEGIN
         EXECUTE format('SELECT count(e) FROM (SELECT %s FROM pg_temp.walferry_fetched f WHERE kind = ''entry'') e', keys);
     EXCEPTION WHEN data_exception THEN
-        SELECT string_agg(format('NULL::%s AS %s', c ->> 'type', k), ', ') INTO keys FROM walferry.mysql_key(source);
+        SELECT string_agg(format('NULL::%s AS %s', c ->> 'type', k), ', ') INTO keys FROM walferry.key_log_key(source);
     END;
     RETURN format('(SELECT id, %s FROM pg_temp.walferry_fetched f WHERE kind = ''entry'') source', keys);
 END
@@ -588,11 +558,7 @@ $$;
 CREATE FUNCTION walferry.mysql_source_rows(connection text, t walferry.key_log_table, source walferry.key_log_shape,
                                            target walferry.key_log_shape, from_id bigint) RETURNS text
 LANGUAGE sql STABLE AS $$
-    SELECT format('(SELECT * FROM (SELECT %s FROM pg_temp.walferry_fetched f WHERE kind = ''row'' OFFSET 0) r %s) source',
-                  string_agg(format('%s AS %I', walferry.mysql_decode(c), c ->> 'name'), ', '),
-                  CASE WHEN from_id IS NOT NULL THEN
-                      format('WHERE EXISTS (SELECT FROM pg_temp.walferry_entries l WHERE l.id >= %s AND %s)', from_id,
-                             walferry.key_log_match('r.%1$I %3$s l.k%2$s', target)) END)
+    SELECT walferry.key_log_fetched_rows(string_agg(format('%s AS %I', walferry.mysql_decode(c), c ->> 'name'), ', '), target, from_id)
     FROM jsonb_array_elements(source.details -> 'columns') c
 $$;
 
@@ -618,7 +584,7 @@ BEGIN
         EXECUTE 'SELECT removed FROM pg_temp.walferry_remote' INTO STRICT removed;
         total := total + removed;
     END LOOP;
-    PERFORM walferry.mysql_detach();
+    PERFORM walferry.key_log_detach();
     RETURN total;
 END
 $$;

@@ -270,7 +270,8 @@ BEGIN
     -- An entry can ask for a reload. The log is then read again, since a dialect may fetch the rows with it.
     LOOP
         PERFORM walferry.key_log_fetch_entries(connection, t, source, target, reload);
-        EXECUTE 'SELECT min(id), count(*) > count(k1) FROM pg_temp.walferry_entries WHERE is_new' INTO from_id, asked;
+        EXECUTE 'SELECT min(id), coalesce(bool_or(num_nulls(' || walferry.key_log_list('k%2$s', t.key_columns) || ') > 0), false)
+                 FROM pg_temp.walferry_entries WHERE is_new' INTO from_id, asked;
         EXIT WHEN reload OR NOT asked;
         reload := true;
         PERFORM walferry.key_log_execute('DROP TABLE pg_temp.walferry_entries');
@@ -285,7 +286,7 @@ BEGIN
     EXECUTE $sql$
         INSERT INTO walferry.key_log_merged (log_name, first_id, last_id)
         SELECT $1, min(id), max(id)
-        FROM (SELECT id, id - row_number() OVER (ORDER BY id) AS run FROM pg_temp.walferry_entries WHERE is_new) e
+        FROM (SELECT id, id - dense_rank() OVER (ORDER BY id) AS run FROM pg_temp.walferry_entries WHERE is_new) e
         GROUP BY run$sql$ USING t.log_name;
     PERFORM walferry.key_log_execute('DROP TABLE pg_temp.walferry_entries');
     UPDATE walferry.key_log_table k

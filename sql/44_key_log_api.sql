@@ -13,7 +13,7 @@ BEGIN
     ELSIF wrapper.dialect IS NULL THEN
         RAISE feature_not_supported USING
             MESSAGE = format('foreign-data wrapper "%s" of server "%s" is not supported', wrapper.wrapper, server),
-            DETAIL = 'Key-log refresh works only through postgres_fdw and mysql_fdw.';
+            DETAIL = 'Key-log refresh works only through postgres_fdw, mysql_fdw and oracle_fdw.';
     END IF;
     EXECUTE format('SELECT %s($1)', walferry.key_log_routine(server, 'check_server')) USING server;
 END
@@ -23,11 +23,12 @@ $$;
 CREATE FUNCTION walferry.key_log_server_of(schema text, "table" text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    servers text[] := coalesce((SELECT array_agg(server) FROM walferry.key_log_table WHERE schema_name = schema AND table_name = "table"),
+    servers text[] := coalesce((SELECT array_agg(server) FROM walferry.key_log_table
+                                WHERE schema_name = walferry.key_log_fold(server, schema) AND table_name = walferry.key_log_fold(server, "table")),
                                ARRAY(SELECT server FROM walferry.key_log_dialects() WHERE dialect IS NOT NULL ORDER BY 1));
 BEGIN
     IF cardinality(servers) = 0 THEN
-        RAISE undefined_object USING MESSAGE = 'there is no server of postgres_fdw or mysql_fdw',
+        RAISE undefined_object USING MESSAGE = 'there is no server of postgres_fdw, mysql_fdw or oracle_fdw',
             HINT = 'Create one with CREATE SERVER, and a user mapping.';
     ELSIF cardinality(servers) > 1 THEN
         RAISE ambiguous_parameter USING MESSAGE = format('there are several servers: %s', array_to_string(servers, ', ')),
@@ -77,8 +78,8 @@ BEGIN
         RAISE name_too_long USING MESSAGE = format('the name of "%s.%s" has more than 63 bytes', schema, "table");
     END IF;
     t.server := server;
-    t.schema_name := schema;
-    t.table_name := "table";
+    t.schema_name := walferry.key_log_fold(server, schema);
+    t.table_name := walferry.key_log_fold(server, "table");
     SELECT 'walferry_log_' || left(encode(sha256(convert_to(
                ROW(c.system_identifier, d.oid, t.server, t.schema_name, t.table_name)::text, getdatabaseencoding())), 'hex'), 16)
     INTO t.log_name FROM pg_control_system() c, pg_database d WHERE d.datname = current_database();
@@ -111,7 +112,8 @@ DECLARE
 BEGIN
     PERFORM walferry.key_log_check_server(server_name);
     SELECT * INTO locked FROM walferry.key_log_table t
-    WHERE t.server = server_name AND t.schema_name = schema AND t.table_name = "table" FOR NO KEY UPDATE;
+    WHERE t.server = server_name AND t.schema_name = walferry.key_log_fold(server_name, schema)
+      AND t.table_name = walferry.key_log_fold(server_name, "table") FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         PERFORM walferry.key_log_refuse_unknown(server_name, schema, "table");
     END IF;
@@ -186,7 +188,7 @@ BEGIN
     t.key_columns := source.key_columns;
     INSERT INTO walferry.key_log_table SELECT t.* ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN
-        RAISE duplicate_object USING MESSAGE = format('table %I.%I is already replicated', schema, "table");
+        RAISE duplicate_object USING MESSAGE = format('table %I.%I is already replicated', t.schema_name, t.table_name);
     END IF;
     PERFORM walferry.key_log_prepare_target(t, source, replace);
 
@@ -212,6 +214,7 @@ DECLARE
     hint text;
 BEGIN
     PERFORM walferry.key_log_check_server(server);
+    schema := walferry.key_log_fold(server, schema);
     EXECUTE format('SELECT array_agg(name ORDER BY name) FROM %s($1, $2) name WHERE name !~ ''^walferry_log_[0-9a-f]{16}''',
                    walferry.key_log_routine(server, 'tables')) INTO names USING server, schema;
     IF names IS NULL THEN
@@ -322,7 +325,8 @@ BEGIN
         PERFORM walferry.key_log_check_server(server);
     END IF;
     DELETE FROM walferry.key_log_table k
-    WHERE k.server = server AND k.schema_name = schema AND k.table_name = "table" RETURNING * INTO t;
+    WHERE k.server = server AND k.schema_name = walferry.key_log_fold(server, schema) AND k.table_name = walferry.key_log_fold(server, "table")
+    RETURNING * INTO t;
     IF NOT FOUND THEN
         t := walferry.key_log_new_table(server, schema, "table");
         IF local_only OR NOT walferry.key_log_has_log(t) THEN

@@ -44,7 +44,7 @@ BEGIN
     PERFORM walferry.key_log_check_source(t, source), walferry.key_log_check_target(t, source, target),
             walferry.key_log_check_logging(t, source);
     PERFORM walferry.key_log_fetch_entries(connection, t, source, target, true);
-    EXECUTE 'DELETE FROM pg_temp.walferry_entries WHERE k1 IS NULL';
+    EXECUTE format('DELETE FROM pg_temp.walferry_entries WHERE num_nulls(%s) > 0', walferry.key_log_list('k%2$s', t.key_columns));
     RETURN QUERY EXECUTE walferry.key_log_compare_query(
         walferry.key_log_source_rows(connection, t, source, target, NULL), source, target, range_rows);
     PERFORM walferry.key_log_execute('DROP TABLE pg_temp.walferry_entries'), walferry.key_log_close_snapshot(server);
