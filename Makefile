@@ -51,7 +51,7 @@ coverage:
 	@tools/install-packages build test coverage
 	@$(MAKE) -j$(CORES) client COVERAGE=1
 	@find build/coverage -name '*.gcda' -delete
-	@$(MAKE) tap COVERAGE=1 JOBS=$(or $(JOBS),$(shell expr $(CORES) + 1)) LOG_NAME=coverage
+	@$(MAKE) tap LONG=1 COVERAGE=1 JOBS=$(or $(JOBS),$(shell expr $(CORES) + 1)) LOG_NAME=coverage
 	@mkdir -p build/coverage/html
 	@gcovr --filter client/ --print-summary --html-details build/coverage/html/index.html build/coverage
 
@@ -68,8 +68,14 @@ check-versions:
 			$(MAKE) check PG_CONFIG=$$pg_config LOG_NAME=$$version || failed="$$failed $$version"; \
 	done; test -z "$$failed" || { echo "Failed on PostgreSQL$$failed" >&2; exit 1; }
 
+# LONG=1 adds the files that take long or need other programs.  They go first, the slowest at the front,
+# so that no core idles at the end.
+LONG_TESTS := $(wildcard $(patsubst %,t/%*.pl,422 423 800 810 019 46 580 002 003 021 102 140 022 451 020 700 231 822 401 440 130 811 \
+	125 123 821 702 650 830))
+SHORT_TESTS := $(filter-out $(LONG_TESTS),$(sort $(wildcard t/[0-8]*.pl)))
+
 # t/1*.pl test the plugin and the extension, which are not instrumented; t/9*.pl the packages.
-TAP_FILES := $(filter-out $(if $(SANITIZE),t/1%),$(sort $(wildcard t/[0-8]*.pl)))
+TAP_FILES := $(filter-out $(if $(SANITIZE),t/1%),$(if $(LONG),$(LONG_TESTS)) $(SHORT_TESTS))
 
 # T selects tests, V=1 shows each assertion, JOBS runs files side by side.
 tap: $(PROGRAM)
