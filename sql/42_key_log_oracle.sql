@@ -7,9 +7,12 @@
 -- would take the wrapper's savepoints with it.
 --
 -- The log is the table's materialized view log, where SEQUENCE$$ is an entry's id. A table has only one,
--- which materialized views purge. Where it is taken, or there is no primary key, the log is a table L,
+-- which materialized views purge. Where it may be taken, or there is no primary key, the log is a table L,
 -- with the trigger L and the sequence LS. Either log has a comment that begins with L's name, and that
 -- gets its signature once every writer from before the log has ended.
+--
+-- An insert by direct path goes past a materialized view log, but Oracle takes that path only into a
+-- table without triggers. So beside such a log there is a trigger L too, which does nothing.
 --
 -- A shape's details have the "table" and its "log". Of its "columns", each has Oracle's name as "source",
 -- a template to "select" it, the type as which it is "fetched", and its type in a log if it can be "logged".
@@ -53,12 +56,16 @@ LANGUAGE sql IMMUTABLE AS $$
                   array_to_string(statements || 'COMMIT'::text, E';\n    '))
 $$;
 
+CREATE FUNCTION walferry.oracle_wrapper_schema(server text) RETURNS regnamespace
+LANGUAGE sql STABLE AS $$
+    SELECT p.pronamespace::regnamespace
+    FROM pg_foreign_server s JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw JOIN pg_proc p ON p.oid = w.fdwhandler WHERE s.srvname = server
+$$;
+
 CREATE FUNCTION walferry.oracle_run(server text, block text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    EXECUTE (SELECT format('SELECT %s.oracle_execute($1, $2)', p.pronamespace::regnamespace)
-             FROM pg_foreign_server s JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw JOIN pg_proc p ON p.oid = w.fdwhandler
-             WHERE s.srvname = server) USING server::name, block;
+    EXECUTE format('SELECT %s.oracle_execute($1, $2)', walferry.oracle_wrapper_schema(server)) USING server::name, block;
 END
 $$;
 
@@ -68,8 +75,13 @@ LANGUAGE plpgsql AS $$
 DECLARE
     options text[] := (SELECT s.srvoptions || w.fdwoptions
                        FROM pg_foreign_server s JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw WHERE s.srvname = server);
+    versions text;
 BEGIN
-    IF getdatabaseencoding() <> 'UTF8' OR EXISTS (SELECT FROM unnest(options) o WHERE o ~ '^nls_lang=' AND o !~* '\.AL32UTF8$') THEN
+    EXECUTE format('SELECT substring(%s.oracle_diag() FROM ''^.*Oracle client [\d.]+'')', walferry.oracle_wrapper_schema(server)) INTO versions;
+    IF coalesce(regexp_match(versions, '^oracle_fdw (\d+)\.(\d+)')::integer[] < '{2,8}' OR versions ~ 'Oracle client 21\.', true) THEN
+        RAISE feature_not_supported USING MESSAGE = 'key-log refresh needs oracle_fdw 2.8 or later, and another Oracle client than 21',
+            DETAIL = format('The others silently empty CLOBs or change national characters. This is %s.', versions);
+    ELSIF getdatabaseencoding() <> 'UTF8' OR EXISTS (SELECT FROM unnest(options) o WHERE o ~ '^nls_lang=' AND o !~* '\.AL32UTF8$') THEN
         RAISE feature_not_supported USING MESSAGE = 'key-log refresh from Oracle needs a database in UTF8, and no other nls_lang';
     ELSIF NOT EXISTS (SELECT FROM unnest(options) o WHERE o = 'isolation_level=read_committed') THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = format('server "%s" does not use the isolation level read_committed', server),
@@ -128,12 +140,9 @@ BEGIN
                                                        walferry.oracle_literal(r ->> 'owner'), walferry.oracle_literal(r ->> 'name')))
     INTO STRICT listed FROM walferry.oracle_read(t.server, format($sql$
         SELECT t.owner, t.table_name, USER AS mapped_user,
-               (SELECT x.value FROM nls_database_parameters x WHERE x.parameter = 'NLS_CHARACTERSET') AS charset,
-               (SELECT COUNT(*) FROM all_mview_logs x WHERE x.log_owner = t.owner AND x.master = t.table_name) +
-               (SELECT COUNT(*) FROM all_dependencies x
-                WHERE x.referenced_owner = t.owner AND x.referenced_name = t.table_name AND x.type = 'MATERIALIZED VIEW') AS claims
+               (SELECT x.value FROM nls_database_parameters x WHERE x.parameter = 'NLS_CHARACTERSET') AS charset
         %s AND t.table_name IN %s$sql$, walferry.oracle_tables_clause(t.schema_name), walferry.oracle_spellings(t.table_name)),
-        'owner name user charset claims') r;
+        'owner name user charset') r;
     RETURN listed;
 EXCEPTION
     WHEN no_data_found THEN
@@ -147,7 +156,8 @@ $$;
 
 -- How a row of ALL_TAB_COLUMNS travels; NULL for a type that is not known. A time with more than six
 -- digits of a second stays text, since PostgreSQL would round it. A log's columns are as wide as can be,
--- so that a widened key neither fails a write nor is rounded.
+-- so that a widened key neither fails a write nor is rounded. The wrapper's buffer for a NUMBER goes by its
+-- precision, and is too short for some scales, unless it is an expression.
 CREATE FUNCTION walferry.oracle_map_column(c jsonb) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
@@ -176,7 +186,8 @@ BEGIN
     RETURN CASE WHEN type IS NOT NULL THEN jsonb_strip_nulls(jsonb_build_object(
         'kind', kind, 'type', type,
         'fetched', CASE WHEN kind = 'NUMBER' THEN 'numeric' WHEN type ~ '^(character|json)' THEN 'text' ELSE type END,
-        'select', CASE kind WHEN 'NCLOB' THEN 'TO_CLOB(%s)' WHEN 'ROWID' THEN 'ROWIDTOCHAR(%s)'
+        'select', CASE kind WHEN 'NUMBER' THEN '%s + 0' WHEN 'NCLOB' THEN 'TO_CLOB(%s)' WHEN 'ROWID' THEN 'ROWIDTOCHAR(%s)'
+                            WHEN 'TIMESTAMP WITH LOCAL TIME ZONE' THEN CASE type WHEN 'text' THEN 'SYS_EXTRACT_UTC(%s)' ELSE '%s' END
                             WHEN 'XMLTYPE' THEN 'XMLSERIALIZE(CONTENT %s AS CLOB)'
                             WHEN 'JSON' THEN 'JSON_SERIALIZE(%s RETURNING CLOB)' ELSE '%s' END,
         'logged', CASE WHEN kind IN ('NUMBER', 'FLOAT') THEN 'NUMBER'
@@ -222,11 +233,11 @@ BEGIN
 END
 $$;
 
--- A constraint that can be deferred has an index that is not unique.
+-- A constraint that can be deferred has an index that is not unique, and leaves its columns nullable.
 CREATE FUNCTION walferry.oracle_index_columns(t walferry.key_log_table, listed jsonb, columns jsonb) RETURNS jsonb
 LANGUAGE sql AS $$
     SELECT jsonb_agg(r || jsonb_build_object('name', c -> 'name', 'is_primary', r ->> 'kind' = 'P',
-                                             'is_usable', c @> '{"not_null": true}' AND c ? 'logged'))
+                                             'is_usable', (c @> '{"not_null": true}' OR r ->> 'kind' = 'P') AND c ? 'logged'))
     FROM walferry.oracle_read(t.server, format($sql$
         SELECT t.constraint_type AS kind, 'C' || t.constraint_name AS index_name, c.position AS place, c.column_name
         FROM all_constraints t JOIN all_cons_columns c ON c.owner = t.owner AND c.constraint_name = t.constraint_name
@@ -264,7 +275,7 @@ $$;
 CREATE FUNCTION walferry.oracle_has_log(connection text, t walferry.key_log_table) RETURNS boolean
 LANGUAGE sql AS $$ SELECT count(*) > 0 FROM walferry.oracle_log_parts(t) $$;
 
--- The log with its "reference", its "id" column and the "master" that it logs; NULL if a part is missing.
+-- The log with its "reference", its "id" column and the "master" of its enabled trigger; NULL if a part is missing.
 CREATE FUNCTION walferry.oracle_log(t walferry.key_log_table) RETURNS jsonb
 LANGUAGE plpgsql AS $body$
 DECLARE
@@ -275,19 +286,21 @@ BEGIN
     SELECT jsonb_object_agg(r ->> 'kind', r), string_agg(r ->> 'version', ' ' ORDER BY r ->> 'kind') INTO parts, versions
     FROM walferry.oracle_log_parts(t) r;
     log := coalesce(parts -> 'MATERIALIZED VIEW LOG' || '{"id": "\"SEQUENCE$$\""}',
-                    CASE WHEN parts ?& '{TRIGGER,SEQUENCE}' THEN parts -> 'TABLE' || '{"id": "id"}' END);
+                    CASE WHEN parts ? 'SEQUENCE' THEN parts -> 'TABLE' || '{"id": "id"}' END);
     IF log ->> 'readers' <> '0' THEN
         RAISE object_in_use USING
             MESSAGE = format('a materialized view now uses the log of %I.%I on server "%s"', t.schema_name, t.table_name, t.server),
             DETAIL = 'Each would remove entries that the other needs.',
             HINT = 'Remove the table from the replica, which leaves the log to the view, and add it again with replace => true.';
     END IF;
-    RETURN log || jsonb_build_object('reference', walferry.oracle_name(log ->> 'owner', log ->> 'name'), 'version', versions);
+    RETURN log || jsonb_build_object('reference', walferry.oracle_name(log ->> 'owner', log ->> 'name'), 'version', versions,
+                                     'master', parts -> 'TRIGGER' -> 'master');
 END
 $body$;
 
 -- Changes with any DDL, a load by direct path, and a restart, none of which a log shows. A restart can
--- lose commits that a refresh has seen, and comes with every recovery and failover.
+-- lose commits that a refresh has seen, and comes with every recovery and failover. From 12.1 on it can be
+-- that of a pluggable database alone.
 CREATE FUNCTION walferry.oracle_version(t walferry.key_log_table, listed jsonb) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -300,16 +313,22 @@ BEGIN
                        TO_CHAR(MAX(o.last_ddl_time), 'YYYYMMDDHH24MISS') FROM %1$s) AS segments,
                (SELECT COUNT(*) || ' ' || MAX(d.scn) FROM all_sumdelta d WHERE d."TABLEOBJ#" IN (SELECT o.object_id FROM %1$s)) AS loads,
                (SELECT COUNT(*) || ' ' || TO_CHAR(MAX(i.startup_time), 'YYYYMMDDHH24MISS') FROM gv$instance i) AS started,
+               (SELECT MIN(i.version) FROM gv$instance i) AS release_number,
                (SELECT COUNT(*) FROM all_objects o WHERE o.owner = %2$s AND o.object_name IN (%3$s, %4$s) AND o.last_ddl_time = SYSDATE) AS recent
         FROM dual$sql$, objects, walferry.oracle_literal(listed ->> 'owner'), walferry.oracle_literal(listed ->> 'name'),
-        walferry.oracle_literal(upper(t.log_name))), 'segments loads started recent') r;
+        walferry.oracle_literal(upper(t.log_name))), 'segments loads started release recent') r;
+    IF NOT starts_with(state ->> 'release', '11.') THEN
+        SELECT state || r INTO state FROM walferry.oracle_read(t.server,
+            $sql$SELECT COUNT(*) || ' ' || TO_CHAR(MAX(p.open_time), 'YYYYMMDDHH24MISS') AS opened FROM gv$pdbs p$sql$, 'opened') r;
+    END IF;
 
     -- Rows that are read after the second of the last DDL has passed have all that its time stands for.
     PERFORM pg_sleep(1) WHERE state ->> 'recent' <> '0';
     RETURN state - 'recent';
 EXCEPTION WHEN fdw_table_not_found THEN
     RAISE insufficient_privilege USING MESSAGE = format('cannot tell whether server "%s" has been restarted', t.server),
-        HINT = format('Run GRANT SELECT ON sys.gv_$instance TO %s there.', walferry.oracle_name(listed ->> 'user'));
+        HINT = format('Run GRANT SELECT ON sys.gv_$instance TO %s there, and from 12.1 on likewise on sys.gv_$pdbs.',
+                      walferry.oracle_name(listed ->> 'user'));
 END
 $$;
 
@@ -344,7 +363,7 @@ BEGIN
     SELECT shape.details || jsonb_build_object(
                'signature', format('%s 1-%s', t.log_name,
                                    left(encode(sha256(convert_to(string_agg(concat(c -> 'source', c -> 'logged'), ' '), 'UTF8')), 'hex'), 32)),
-               'needs_trigger', listed ->> 'claims' <> '0' OR array_agg(c ->> 'name' ORDER BY c ->> 'name') IS DISTINCT FROM
+               'key_is_primary', array_agg(c ->> 'name' ORDER BY c ->> 'name') =
                    ARRAY(SELECT i ->> 'name' FROM jsonb_array_elements(indexes) i WHERE i ->> 'kind' = 'P' ORDER BY 1))
     INTO shape.details FROM walferry.key_log_key(shape);
     shape.is_logging := coalesce(log -> 'comment' = shape.details -> 'signature' AND log -> 'master' = listed -> 'name', false);
@@ -409,29 +428,51 @@ END;$sql$, log, source.reference, key.changed, key.insertion, key.old, key.new),
 END
 $$;
 
--- Oracle names a materialized view log's table itself. The lock waits for writers from before the log.
+-- Only the table's owner sees for sure whether it has such a log, or a view that would begin to use one.
+CREATE FUNCTION walferry.oracle_can_have_mview_log(t walferry.key_log_table, source walferry.key_log_shape) RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT source.details @> '{"key_is_primary": true}' AND listed -> 'user' = listed -> 'owner' AND (
+        SELECT r ->> 'claims' = '0' FROM walferry.oracle_read(t.server, format($sql$
+            SELECT (SELECT COUNT(*) FROM all_mview_logs x WHERE x.log_owner = t.owner AND x.master = t.table_name) +
+                   (SELECT COUNT(*) FROM all_dependencies x
+                    WHERE x.referenced_owner = t.owner AND x.referenced_name = t.table_name AND x.type = 'MATERIALIZED VIEW') AS claims
+            FROM all_tables t WHERE %s$sql$, listed ->> 'condition'), 'claims') r)
+    FROM (SELECT source.details -> 'table') s (listed)
+$$;
+
+-- Oracle names a materialized view log's table itself, and without our comment nothing would find it again.
+-- Another user sees a trigger in ALL_OBJECTS only with DEBUG. The lock waits for writers from before the log.
 CREATE FUNCTION walferry.oracle_create_block(t walferry.key_log_table, source walferry.key_log_shape) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     listed jsonb := source.details -> 'table';
     statements text[] := walferry.oracle_drop_statements(t);
+    name text := walferry.oracle_name(listed ->> 'owner', upper(t.log_name));
     comment CONSTANT text := 'EXECUTE IMMEDIATE ''COMMENT ON TABLE '' || log_reference || %s';
 BEGIN
-    IF (source.details -> 'needs_trigger')::boolean THEN
-        statements := statements || ARRAY(SELECT walferry.oracle_immediately(s) FROM unnest(walferry.oracle_trigger_statements(t, source)) s)
-                      || ('log_reference := ' || walferry.oracle_literal(walferry.oracle_name(listed ->> 'owner', upper(t.log_name))));
-    ELSE
+    IF walferry.oracle_can_have_mview_log(t, source) THEN
         statements := statements || ARRAY[
+            walferry.oracle_immediately(format('CREATE TRIGGER %s AFTER INSERT ON %s BEGIN NULL; END;', name, source.reference)),
             walferry.oracle_immediately(format('CREATE MATERIALIZED VIEW LOG ON %s WITH PRIMARY KEY, SEQUENCE', source.reference)),
-            format($sql$SELECT '"' || m.log_owner || '"."' || m.log_table || '"' INTO log_reference
-    FROM all_mview_logs m WHERE m.log_owner = %s AND m.master = %s$sql$,
-                   walferry.oracle_literal(listed ->> 'owner'), walferry.oracle_literal(listed ->> 'name')),
-            format(comment, walferry.oracle_literal(' IS ' || walferry.oracle_literal(t.log_name)))];
+            format($sql$BEGIN
+        SELECT '"' || m.log_owner || '"."' || m.log_table || '"' INTO log_reference FROM all_mview_logs m WHERE m.log_owner = %s AND m.master = %s;
+        %s;
+    EXCEPTION WHEN OTHERS THEN
+        %s;
+        RAISE;
+    END$sql$, walferry.oracle_literal(listed ->> 'owner'), walferry.oracle_literal(listed ->> 'name'),
+                   format(comment, walferry.oracle_literal(' IS ' || walferry.oracle_literal(t.log_name))),
+                   walferry.oracle_immediately('DROP MATERIALIZED VIEW LOG ON ' || source.reference))];
+    ELSE
+        statements := statements || ARRAY(SELECT walferry.oracle_immediately(s) FROM unnest(walferry.oracle_trigger_statements(t, source)) s)
+                      || ('log_reference := ' || walferry.oracle_literal(name));
     END IF;
-    IF listed -> 'user' <> listed -> 'owner' THEN
-        statements := statements || format('IF USER <> %s THEN EXECUTE IMMEDIATE ''GRANT SELECT, DELETE ON '' || log_reference || %s; END IF',
-            walferry.oracle_literal(listed ->> 'user'), walferry.oracle_literal(' TO ' || walferry.oracle_name(listed ->> 'user')));
-    END IF;
+    statements := statements || ARRAY(
+        SELECT format('IF USER <> %s THEN %s; END IF', walferry.oracle_literal(listed ->> 'user'),
+                      walferry.oracle_immediately(format('GRANT %s TO %s', privilege, walferry.oracle_name(listed ->> 'user'))))
+        FROM unnest(ARRAY['SELECT, DELETE ON ' || name, 'SELECT ON ' || walferry.oracle_name(listed ->> 'owner', upper(t.log_name) || 'S'),
+                          'DEBUG ON ' || source.reference]) privilege
+        WHERE listed -> 'user' <> listed -> 'owner');
     RETURN walferry.oracle_block('log_reference VARCHAR2(300);', statements || ARRAY[
         walferry.oracle_immediately(format('LOCK TABLE %s IN SHARE MODE WAIT %s', source.reference, walferry.oracle_lock_seconds())), 'COMMIT',
         format(comment, walferry.oracle_literal(' IS ' || walferry.oracle_literal(source.details ->> 'signature')))]);
@@ -485,7 +526,7 @@ BEGIN
               UNION ALL SELECT 'row', NULL, %6$s FROM %7$s p %8$s) u
         LEFT JOIN %7$s r ON u.id IS NULL AND %9$s$sql$,
         CASE WHEN NOT whole THEN '/*+ FIRST_ROWS(100) */' END,
-        (SELECT string_agg(format('%s AS c%s', coalesce('u.' || m.k, format(e ->> 'select', 'r.' || (e ->> 'source'))), e ->> 'place'),
+        (SELECT string_agg(format('%s AS c%s', format(e ->> 'select', coalesce('u.' || m.k, 'r.' || (e ->> 'source'))), e ->> 'place'),
                            ', ' ORDER BY (e -> 'place')::integer)
          FROM jsonb_array_elements(source.details -> 'columns') e LEFT JOIN walferry.key_log_key(source) m ON m.c = e),
         log ->> 'id', key.logged, log ->> 'reference', key.present, source.reference,
@@ -592,8 +633,10 @@ BEGIN
         GROUP BY number / 999$sql$ USING first_ids, last_ids
     LOOP
         PERFORM walferry.oracle_run(t.server, walferry.oracle_block(
-            format(E'ids sys.odcinumberlist := sys.odcinumberlist(%s);\n    places sys.odcivarchar2list := sys.odcivarchar2list(%s);', batch.ids, batch.places),
-            ARRAY[format('FORALL i IN 1 .. ids.COUNT DELETE FROM %s l WHERE l.ROWID = CHARTOROWID(places(i)) AND l.%s = ids(i)',
+            format(E'walferry_ids sys.odcinumberlist := sys.odcinumberlist(%s);\n    walferry_places sys.odcivarchar2list := sys.odcivarchar2list(%s);',
+                   batch.ids, batch.places),
+            ARRAY[format('FORALL walferry_i IN 1 .. walferry_ids.COUNT DELETE FROM %s l'
+                         ' WHERE l.ROWID = CHARTOROWID(walferry_places(walferry_i)) AND l.%s = walferry_ids(walferry_i)',
                          log ->> 'reference', log ->> 'id')]));
         total := total + batch.count;
     END LOOP;

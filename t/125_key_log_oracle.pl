@@ -56,7 +56,7 @@ sub drop_tables
 pg('CREATE EXTENSION walferry');
 
 # A table without a primary key gets triggers.
-for my $kind ([ 'a materialized view log', 'PRIMARY KEY', 'TABLE' ], [ 'a trigger', 'UNIQUE', 'SEQUENCE TABLE TRIGGER' ])
+for my $kind ([ 'a materialized view log', 'PRIMARY KEY', 'TABLE TRIGGER' ], [ 'a trigger', 'UNIQUE', 'SEQUENCE TABLE TRIGGER' ])
 {
 	my ($label, $constraint, $objects) = @$kind;
 
@@ -121,7 +121,7 @@ subtest 'types' => sub {
 		[ 'NUMBER(18)', 9 x 18, 'bigint', 9 x 18 ],
 		[ 'NUMBER(38)', 9 x 38, 'numeric(38,0)', 9 x 38 ],
 		[ 'NUMBER(5,-2)', 9999900, 'integer', 9999900 ],
-		[ 'NUMBER(2,5)', '0.00099', 'numeric(5,5)', '0.00099' ],
+		[ 'NUMBER(2,5)', '-0.00099', 'numeric(5,5)', '-0.00099' ],
 		[ 'NUMBER(9,2)', '-0.5', 'numeric(9,2)', '-0.50' ],
 		[ 'NUMBER', '1.' . 3 x 37, 'numeric', '1.' . 3 x 37 ],
 		[ 'BINARY_FLOAT', '1.2345678', 'real', '1.2345678' ],
@@ -142,7 +142,13 @@ subtest 'types' => sub {
 		[ 'CLOB', 'EMPTY_CLOB()', 'text', q{} ],
 		[ 'NCLOB', qq{'\xC3\xA9'}, 'text', "\xC3\xA9" ],
 		[ 'RAW(3)', q{HEXTORAW('00FF')}, 'bytea', '\x00ff' ],
-		[ 'BLOB', q{HEXTORAW('0001')}, 'bytea', '\x0001' ]);
+		[ 'BLOB', q{HEXTORAW('0001')}, 'bytea', '\x0001' ],
+		[ 'LONG', q{'long'}, 'text', 'long' ],
+		[ 'XMLTYPE', q{'<a>b</a>'}, 'text', '<a>b</a>' ],
+		[
+			'TIMESTAMP(6) WITH LOCAL TIME ZONE', q{TO_TIMESTAMP_TZ('2024-01-01 00:30:00.5 +01:00', 'YYYY-MM-DD HH24:MI:SS.FF TZH:TZM')},
+			'timestamp with time zone', '2023-12-31 23:30:00.5+00'
+		]);
 	my $values = join ', ', map { $_->[1] } @cases;
 
 	ora('CREATE TABLE types (id NUMBER(9) PRIMARY KEY' . join(q{}, map { ", c$_ $cases[$_][0]" } 0 .. $#cases) . ')', "INSERT INTO types VALUES (1, $values)");
@@ -204,7 +210,7 @@ subtest 'a log that is taken, and logs that fail' => sub {
 
 	my $writer = spawn('BEGIN;' . $oracle->call('INSERT INTO t VALUES (5)') . 'SELECT pg_sleep(600);');
 	wait_until('the insert', sub { $writer->stdout });
-	fails("SET lock_timeout = '1s';" . call_sql('add_table_to_replica', 't'), qr/lock timeout|ORA-00054|ORA-04021/, 'adding waits only for lock_timeout');
+	fails("SET lock_timeout = '1s'; SET statement_timeout = '2min';" . call_sql('add_table_to_replica', 't'), qr/lock timeout|ORA-00054|ORA-04021/, 'adding waits only for lock_timeout');
 	pg(q{SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'});
 
 	pg(q{ALTER SERVER src OPTIONS (DROP isolation_level)});
@@ -228,7 +234,7 @@ subtest 'a role with few rights, and a DBA who runs the DDL' => sub {
 		SQL
 	ora('CREATE TABLE few (id NUMBER PRIMARY KEY, n NCLOB)', 'GRANT SELECT ON few TO reader');
 	fails($as . call_sql('add_table_to_replica', 'few'), qr/GRANT SELECT ON sys.gv_\$instance TO "READER"/, 'a grant is asked for');
-	$oracle->stand_in_sql(q{GRANT SELECT ON gv$instance TO reader; UPDATE nls_session_parameters SET value = 'LINGUISTIC' WHERE value = 'BINARY'});
+	$oracle->stand_in_sql(q{GRANT SELECT ON gv$instance, gv$pdbs TO reader; UPDATE nls_session_parameters SET value = 'LINGUISTIC' WHERE value = 'BINARY'});
 	fails($as . call_sql('add_table_to_replica', 'few'), qr/NLS_COMP is "LINGUISTIC"/, 'a changed session is refused');
 	$oracle->stand_in_sql(q{UPDATE nls_session_parameters SET value = 'BINARY' WHERE value = 'LINGUISTIC'; UPDATE nls_database_parameters SET value = 'US7ASCII'});
 	fails($as . call_sql('add_table_to_replica', 'few'), qr/only from a database in Unicode/, 'and so is text that Oracle would change');
@@ -238,6 +244,10 @@ subtest 'a role with few rights, and a DBA who runs the DDL' => sub {
 	pg($as . call_sql('add_table_to_replica', 'few'));
 	ora(map { "INSERT INTO few (id) VALUES ($_)" } 1, 2);
 	is(pg($as . call_sql('refresh_increment', 'few') . call_sql('clean_current_increment_log', 'few')), "2|0\n2", 'after the DBA it works');
+
+	$oracle->stand_in_sql('UPDATE gv$pdbs SET open_time = open_time + interval \'1 s\'');
+	is(refresh('few'), '2|0', 'a pluggable database that was opened again is reloaded');
+	fails("SET oracle.$_;" . call_sql('refresh_increment', 'few'), qr/needs oracle_fdw 2.8/, "$_ is refused") for q{wrapper = '2.7.0'}, q{client = '21.3'};
 	drop_tables('few');
 };
 

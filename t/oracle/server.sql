@@ -42,8 +42,9 @@ CREATE FUNCTION to_timestamp_tz(text, text) RETURNS timestamptz LANGUAGE sql AS 
 -- The dictionary.
 
 CREATE VIEW dual AS SELECT 'X' AS dummy;
-CREATE VIEW gv$instance AS SELECT pg_postmaster_start_time() AS startup_time;
-REVOKE ALL ON gv$instance FROM PUBLIC;
+CREATE VIEW gv$instance AS SELECT pg_postmaster_start_time() AS startup_time, '19.0.0.0.0' AS version;
+CREATE TABLE gv$pdbs AS SELECT now() AS open_time;
+REVOKE ALL ON gv$instance, gv$pdbs FROM PUBLIC;
 CREATE TABLE nls_database_parameters AS SELECT 'NLS_CHARACTERSET' AS parameter, 'AL32UTF8' AS value;
 CREATE TABLE nls_session_parameters (parameter, value) AS
 VALUES ('NLS_DATE_FORMAT', 'YYYY-MM-DD HH24:MI:SS BC'), ('NLS_NUMERIC_CHARACTERS', '.,'), ('NLS_COMP', 'BINARY');
@@ -76,7 +77,7 @@ CREATE VIEW all_base_table_mviews AS SELECT referenced_owner AS owner, reference
 
 CREATE VIEW all_triggers AS
 SELECT r.owner, swap(g.tgname) AS trigger_name, r.name AS table_name, CASE g.tgenabled WHEN 'D' THEN 'DISABLED' ELSE 'ENABLED' END AS status,
-       g.oid, g.xmin AS version
+       g.oid, g.tgrelid, g.xmin AS version
 FROM pg_trigger g JOIN relations r ON r.oid = g.tgrelid WHERE NOT g.tgisinternal AND g.tgname <> 'internal';
 
 CREATE VIEW all_objects AS
@@ -84,9 +85,10 @@ SELECT owner, name AS object_name, CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'T
        oid::bigint AS object_id, relfilenode::bigint AS data_object_id,
        date_trunc('second', greatest(pg_xact_commit_timestamp(version),
                                      (SELECT max(pg_xact_commit_timestamp(a.xmin)) FROM pg_attribute a WHERE a.attrelid = r.oid))) AS last_ddl_time
-FROM relations r WHERE relkind IN ('r', 'S')
+FROM relations r WHERE relkind IN ('r', 'S') AND has_table_privilege(oid, 'SELECT')
 UNION ALL
-SELECT owner, trigger_name, 'TRIGGER', oid::bigint, NULL, date_trunc('second', pg_xact_commit_timestamp(version)) FROM all_triggers;
+SELECT owner, trigger_name, 'TRIGGER', oid::bigint, NULL, date_trunc('second', pg_xact_commit_timestamp(version))
+FROM all_triggers WHERE has_table_privilege(tgrelid, 'TRIGGER');
 
 CREATE VIEW all_sequences AS
 SELECT swap(schemaname) AS sequence_owner, swap(sequencename) AS sequence_name, increment_by, coalesce(last_value + increment_by, start_value) AS last_number
@@ -149,25 +151,26 @@ CREATE FUNCTION translate_words(statement text) RETURNS text LANGUAGE sql AS $bo
         WHEN word = '||' THEN '|||'
         WHEN word = 'CHR(0)' THEN 'chr(65535)'
         WHEN word = 'ROWID' THEN 'ctid'
+        WHEN word = 'DEBUG' THEN 'TRIGGER'
+        WHEN word = 'XMLSERIALIZE(CONTENT' THEN 'CAST('
         WHEN word = 'ROWNUM' THEN '1'
         WHEN word = 'USER' THEN 'swap(session_user)'
         WHEN word = 'SYSDATE' THEN 'date_trunc(''second'', now())'
         WHEN word = 'DELETING' THEN '(TG_OP = ''DELETE'')'
         WHEN word IN (':OLD', ':NEW') THEN substr(word, 2)
         WHEN word = 'UTL_RAW.CAST_TO_RAW' THEN 'textsend'
-        WHEN word ~ '^(NUMBER|N?VARCHAR2|N?CHAR|RAW|TIMESTAMP|INTERVAL [A-Z]+)\(|^(NUMBER|DATE|N?CLOB|BLOB|BFILE|BINARY_(FLOAT|DOUBLE))$' THEN type_named(word)
+        WHEN word ~ '^(NUMBER|N?VARCHAR2|N?CHAR|RAW|TIMESTAMP|INTERVAL [A-Z]+)\(|^(NUMBER|DATE|N?CLOB|BLOB|BFILE|LONG|XMLTYPE|BINARY_(FLOAT|DOUBLE))$' THEN type_named(word)
         ELSE word END, '' ORDER BY place)
-    FROM regexp_matches(statement, $$'(?:[^']|'')*'|"[^"]*"|\|\||CHR\(0\)|UTL_RAW\.\w+|:(?:OLD|NEW)|$$ ||
+    FROM regexp_matches(statement, $$'(?:[^']|'')*'|"[^"]*"|\|\||CHR\(0\)|XMLSERIALIZE\(CONTENT|UTL_RAW\.\w+|:(?:OLD|NEW)|$$ ||
                         '(?:NUMBER|N?VARCHAR2|N?CHAR|RAW|TIMESTAMP)\([-\d, ]+\)(?: WITH(?: LOCAL)? TIME ZONE)?|'
                         'INTERVAL \w+\(\d\) TO \w+(?:\(\d\))?|\w+|.', 'g') WITH ORDINALITY AS m (words, place),
          LATERAL (SELECT words[1]) w (word)
 $body$;
 
--- Changes by direct path are not in the log.
+-- An insert by direct path, which a trigger rules out, leaves no trace.
 CREATE FUNCTION log_change() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
-    IF current_setting('oracle.direct_path', true) = 'on' THEN
-        INSERT INTO sys.all_sumdelta VALUES (TG_RELID::bigint, nextval('sys.change_number'));
+    IF current_setting('oracle.direct_path', true) = 'on' AND NOT EXISTS (SELECT FROM sys.all_triggers WHERE tgrelid = TG_RELID) THEN
         RETURN NULL;
     END IF;
     EXECUTE format('INSERT INTO %1$s SELECT *, nextval(''sys.change_number'') FROM (SELECT %2$s FROM (SELECT ($1).*) r WHERE $3 <> ''INSERT'''
@@ -206,8 +209,7 @@ BEGIN
     body := replace(replace(body, 'SQLCODE', '(CASE SQLSTATE WHEN ''42P01'' THEN -942 ELSE -1 END)'), 'EXCEPTION WHEN', 'RETURN NULL; EXCEPTION WHEN');
     EXECUTE format('CREATE OR REPLACE FUNCTION %s.%s() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = sys AS %L',
                    schema, name, regexp_replace(body, 'END;$', 'RETURN NULL; END'));
-    EXECUTE format('CREATE TRIGGER %2$s AFTER INSERT OR UPDATE OR DELETE ON %3$s FOR EACH ROW EXECUTE FUNCTION %1$s.%2$s();'
-                   'ALTER TABLE %3$s DISABLE TRIGGER %2$s', schema, name, "table");
+    EXECUTE format('CREATE TRIGGER %2$s AFTER INSERT OR UPDATE OR DELETE ON %3$s FOR EACH ROW EXECUTE FUNCTION %1$s.%2$s()', schema, name, "table");
 END
 $body$;
 
@@ -223,8 +225,9 @@ BEGIN
         DELETE FROM mview_logs WHERE master = substring(words FROM ' ON (.*)')::regclass RETURNING ARRAY[master::text, log::text] INTO STRICT m;
         EXECUTE format('DROP TRIGGER internal ON %s; DROP TABLE %s', VARIADIC m);
     ELSIF words ~ '^CREATE TRIGGER' THEN
-        m := regexp_match(words, '^CREATE TRIGGER ("[^"]+")\.(\S+) AFTER INSERT OR UPDATE OR DELETE ON (.*) FOR EACH ROW DISABLE\s(.*)');
-        PERFORM create_trigger(m[1], m[2], m[3], m[4]);
+        m := regexp_match(words, '^CREATE TRIGGER ("[^"]+")\.(\S+) AFTER [A-Z ]+ ON ("[^"]+"\."[^"]+")( FOR EACH ROW DISABLE)?\s(BEGIN.*)');
+        PERFORM create_trigger(m[1], m[2], m[3], m[5]);
+        PERFORM run(format('ALTER TRIGGER %s DISABLE', m[2])) WHERE m[4] IS NOT NULL;
     ELSIF words ~ '^(ALTER|DROP) TRIGGER' THEN
         m := regexp_match(words, '(\w+)"? ?(ENABLE|DISABLE)?$');
         EXECUTE (SELECT format(CASE WHEN m[2] IS NULL THEN 'DROP TRIGGER %2$I ON %1$s' ELSE 'ALTER TABLE %1$s %3$s TRIGGER %2$I' END,
@@ -252,8 +255,8 @@ BEGIN
                             'INSERT INTO statements VALUES (\1); PERFORM run(\1); COMMIT;', 'g');
     block := regexp_replace(block, 'sys\.odcinumberlist := sys\.odcinumberlist\(([^;]*)\);', 'numeric[] := ARRAY[\1];');
     block := regexp_replace(block, 'sys\.odcivarchar2list := sys\.odcivarchar2list\(([^;]*)\);', 'text[] := ARRAY[\1];');
-    RETURN regexp_replace(regexp_replace(block, 'FORALL i IN 1 \.\. ids\.COUNT ([^;]*);', 'FOR i IN 1 .. cardinality(ids) LOOP \1; END LOOP;'),
-                          '\(i\)', '[i]', 'g');
+    block := regexp_replace(block, 'FORALL (\w+) IN 1 \.\. (\w+)\.COUNT ([^;]*);', 'FOR \1 IN 1 .. cardinality(\2) LOOP \3; END LOOP;');
+    RETURN regexp_replace(replace(block, '(walferry_i)', '[walferry_i]'), 'COMMIT;(\s+EXCEPTION)', '\1');
 END
 $body$;
 

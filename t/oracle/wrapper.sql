@@ -42,6 +42,11 @@ END
 $$;
 CREATE EVENT TRIGGER describe ON ddl_command_end WHEN TAG IN ('CREATE FOREIGN TABLE') EXECUTE FUNCTION wrapper.describe();
 
+CREATE FUNCTION oracle_diag(name DEFAULT NULL) RETURNS text LANGUAGE sql AS $$
+    SELECT format('oracle_fdw %s, PostgreSQL %s, Oracle client %s, ORACLE_HOME=/opt', coalesce(current_setting('oracle.wrapper', true), '2.10.0'),
+                  current_setting('server_version'), coalesce(current_setting('oracle.client', true), '19.21.0.0.0'))
+$$;
+
 CREATE FUNCTION oracle_execute(server name, stmt text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     EXECUTE format('CREATE FOREIGN TABLE pg_temp.calls (statement text) SERVER %I OPTIONS (schema_name ''sys'')', server);

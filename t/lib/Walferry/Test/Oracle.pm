@@ -29,7 +29,7 @@ sub _start_stand_in
 
 	$node->safe_psql('postgres', 'CREATE DATABASE oracle; CREATE USER app; CREATE USER reader');
 	$self->stand_in_sql(slurp_file('t/oracle/server.sql')
-		  . 'CREATE SCHEMA AUTHORIZATION app; GRANT USAGE ON SCHEMA app TO reader; GRANT SELECT ON gv$instance TO app');
+		  . 'CREATE SCHEMA AUTHORIZATION app; GRANT USAGE ON SCHEMA app TO reader; GRANT SELECT ON gv$instance, gv$pdbs TO app');
 	$self->{target}->safe_psql('postgres', slurp_file('t/oracle/wrapper.sql'));
 	return (sprintf("host '%s', port '%s', dbname 'oracle'", $node->host, $node->port), 'app', q{});
 }
