@@ -43,8 +43,12 @@ is_deeply([ glob "$root/etc/systemd/system/*.wants/*" ], [], 'but not enabled');
 ok(-s "$root/usr/share/$_", "the client comes with $_")
   for 'man/man1/walferry.1.gz', 'bash-completion/completions/walferry', 'doc/walferry/docs/installing.md';
 my $manual = "$root/usr/share/doc/walferry/docs";
-my @links = map { slurp_file($_) =~ m{\]\(([\w./-]+[.]\w+)[#)]}g } glob "$manual/*.md";
-is_deeply([ grep { !-e "$manual/$_" } @links ], [], 'and with what the manual links to');
+my @links;
+for my $page (glob "$manual/*.md $manual/*/*.md")
+{
+	push @links, map { $page =~ s{[^/]+$}{$_}r } slurp_file($page) =~ m{\]\(([\w./-]+[.]\w+)[#)]}g;
+}
+is_deeply([ grep { !-e } @links ], [], 'and with what the manual links to');
 
 test_installation($root, '/usr/bin');
 

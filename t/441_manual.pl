@@ -1,9 +1,10 @@
-# Each message that docs/troubleshooting.md quotes is in the source.
+# Each message that docs/troubleshooting.md quotes is in the source, and each link of the manual leads somewhere.
 
 use strict;
 use warnings;
 
 use Encode                  qw(encode);
+use File::Basename          qw(dirname);
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 
@@ -32,5 +33,22 @@ my @messages = slurp_file('docs/troubleshooting.md') =~ /^\| `([^`]+)` \|/mg;
 cmp_ok(scalar @messages, '>', 50, 'the page quotes its messages in the first column');
 ok(is_in_source($_), $_) for @messages;
 ok(!is_in_source("the replication slot \"$ELLIPSIS\" is purple"), 'a message that is made up is not found');
+
+sub leads_somewhere
+{
+	my ($page, $link) = @_;
+	my ($file, $anchor) = split /#/, $link;
+	my $path = length $file ? dirname($page) . "/$file" : $page;
+	return -e $path if !-f $path || !defined $anchor;
+	return scalar grep { (lc($_) =~ s/[^\w -]//gr =~ tr/ /-/r) eq $anchor } slurp_file($path) =~ /^#+ (.*)/mg;
+}
+
+my @pages = glob 'docs/*.md docs/*/*.md';
+for my $page (qw(README.md CHANGELOG.md), @pages)
+{
+	is_deeply([ grep { !leads_somewhere($page, $_) } slurp_file($page) =~ m{\]\((?!https:)([^)\s]+)\)}g ], [], "the links of $page");
+}
+ok(!leads_somewhere('README.md', '#purple'), 'a heading that is made up is not found');
+is_deeply([ grep { index(slurp_file('README.md'), "($_)") < 0 } @pages ], [], 'the README lists every page');
 
 done_testing();
