@@ -18,12 +18,13 @@ include packaging/install.mk
 include tools/lint.mk
 
 plugin:
-	+@tools/make-plugin
+	+$(call brief,MAKE) tools/make-plugin $(if $(V),,--silent)
 
 # Targets that install packages go on in a new make, which sees what they installed.
 demo demo-console:
 	@tools/install-packages build
-	@$(MAKE) -j$(CORES) all
+	@echo "Building walferry"
+	@$(MAKE) -j$(CORES) --silent QUIET=1 all
 	@WALFERRY_PROGRAM=$(PROGRAM) tools/$@
 
 check:
@@ -31,7 +32,8 @@ check:
 	@$(MAKE) --keep-going regress check-client
 
 check-client:
-	@$(MAKE) -j$(CORES) $(PROGRAM) $(UNIT_PROGRAMS)
+	@echo "Building the client"
+	@$(MAKE) -j$(CORES) --silent QUIET=1 $(PROGRAM) $(UNIT_PROGRAMS)
 	@$(MAKE) --keep-going unit tap JOBS=$(or $(JOBS),$(shell expr $(CORES) + 1))
 
 # The reader's thread, the workers of the copy, apply and verify, and the watcher and the metrics beside them.

@@ -64,7 +64,7 @@ record = @mkdir -p $(@D) && printf '%s\n' $(1) >$@.$$$$ && \
 	if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
 
 # Print the whole command under V=1, otherwise a short line.
-brief = $(if $(V),,@echo '  $(1) $@';)
+brief = $(if $(V),,@$(if $(QUIET),,echo '  $(1) $@';))
 
 build/sources: FORCE
 	$(call record,$(LIBRARY_SOURCES))

@@ -62,6 +62,7 @@ $run = $s->start(qw(run --until now));
 ok(exists wait_for_progress(indexes => 'target')->{seconds_left}, 'index builds have their own figures');
 $gate->quit;
 is($run->wait_for_exit, 0, 'and the copy ends');
+is(decode_json($s->walferry(qw(status --json))->{stdout})->{progress}{indexes}, undef, 'with its figures');
 $s->finish;
 
 done_testing();

@@ -207,12 +207,15 @@ progress_show(Progress *progress, Error *error)
 	if (now - progress->last_stored < STORE_MICROS)
 		return true;
 	progress->last_stored = now;
+	progress->is_stored = true;
 	return ask_index_builds(progress, error) && store(progress, error);
 }
 
-void
-progress_end(const Progress *progress)
+bool
+progress_end(const Progress *progress, bool finished, Error *error)
 {
 	progress->stats->paces[WORK_COPY].active = progress->stats->paces[WORK_INDEXES].active = false;
 	log_set_footer(NULL);
+	return !finished || !progress->is_stored ||
+		   state_store_paces(progress->target, progress->name, progress->stats->paces, error);
 }

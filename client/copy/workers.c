@@ -620,6 +620,7 @@ watch(Crew *crew)
 						 .loads = order->loads,
 						 .count = order->load_count,
 						 .stats = order->options->stats};
+	Error error;
 
 	for (int i = 0; i < crew->job_count; i++)
 	{
@@ -630,13 +631,13 @@ watch(Crew *crew)
 	while (crew->running > 0)
 	{
 		struct timespec until = clock_deadline(PROGRESS_TICK_MS);
-		Error error;
 
 		if (pthread_cond_timedwait(&crew->ended, &crew->mutex, &until) != 0 && !crew->failed &&
 			!look(crew, &progress, &error))
 			fail(crew, &error);
 	}
-	progress_end(&progress);
+	if (!progress_end(&progress, !crew->failed, &error))
+		fail(crew, &error);
 }
 
 static void

@@ -69,13 +69,14 @@ typedef struct Progress
 	Stats *stats;
 	Pacer pacers[WORKS];
 
+	bool is_stored;
 	int64 last_stored;
 	int64 last_logged;
 } Progress;
 
 extern void progress_begin(Progress *progress);
 extern bool progress_show(Progress *progress, Error *error);
-/* Removes the bars. */
-extern void progress_end(const Progress *progress);
+/* Removes the bars, and what "status" would go on showing of finished work. */
+extern bool progress_end(const Progress *progress, bool finished, Error *error);
 
 #endif
