@@ -172,6 +172,8 @@ sub tend
 	my @errors = grep { !$self->{fenced} || !/walferry|Run was aborted/ } $tellers->stderr =~ /^.*error.*$/mg;
 
 	croak "a teller failed: @errors" if @errors;
+	croak 'the tellers have gone' if !$tellers->running && !$self->{fenced};
+	croak 'the reader has gone'   if !$reader->running;
 	$self->in_ddl;
 	@errors = grep { !/$READER_MAY_MEET/ } $reader->stderr =~ /(?:ERROR|FATAL):.*\n/g;
 	croak "the reader failed: @errors" if @errors;
