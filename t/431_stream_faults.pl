@@ -126,6 +126,50 @@ for my $when (qw(before after))
 	};
 }
 
+subtest 'pg_dump loses its connection, and says something else' => sub {
+	my $s = $pair->scenario('dump');
+	my $done = $s->tempdir . '/done';
+	my $fail = q{echo 'pg_dump: error: invalid client encoding "UTF8" specified' >&2; exit 1};
+	my $pg_dump = sub { $s->program(qq{[ "\$1" = --version @_ ] || { touch $done; $fail; }\npg_dump "\$@"}) };
+
+	$s->source_sql('CREATE TABLE t AS SELECT generate_series(1, 1000) AS n');
+	$s->walferry_exits([ 'run', '--pg-dump', $pg_dump->() ], 1, qr/invalid client encoding/, 'a failure that comes again ends the run');
+	unlink $done;
+	$s->sync('--pg-dump', $pg_dump->("-o -e $done"));
+	$s->is_equal;
+	$s->finish;
+};
+
+subtest 'a signal at the first start, in a statement that outlasts its cancellation' => sub {
+	my $s = $pair->scenario('outlasts');
+	$s->source_sql(<<~'SQL');
+		CREATE FUNCTION outlast() RETURNS event_trigger LANGUAGE plpgsql AS
+		  'BEGIN PERFORM pg_sleep(600); EXCEPTION WHEN query_canceled THEN END';
+		CREATE EVENT TRIGGER outlast ON ddl_command_end WHEN TAG IN ('CREATE SCHEMA') EXECUTE FUNCTION outlast();
+		ALTER EVENT TRIGGER outlast ENABLE ALWAYS;
+		SQL
+	my $stream = $s->start('stream', '--to', $s->tempdir . '/feed');
+	$s->wait_for_source(q{SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'}, 1);
+	is($stream->stop, 0, 'the cleanup does not wait for the locks of that session');
+	is($s->source_sql(q{SELECT to_regnamespace('walferry')}), q{}, 'and nothing is left');
+	$s->finish;
+};
+
+subtest 'a run that starts while verify applies the changes' => sub {
+	my $s = started('stand_in');
+	my $blocker = $s->target_session;
+
+	$blocker->query_safe('BEGIN; LOCK t IN SHARE MODE');
+	$s->source_sql('INSERT INTO t VALUES (1)');
+	my $verify = $s->start('verify');
+	$s->wait_for_target(q{SELECT count(*) > 0 FROM pg_locks WHERE relation = 't'::regclass AND NOT granted});
+	my $run = $s->start('run');
+	$run->wait_for_log(qr/waiting until it is done/);
+	$blocker->quit;
+	is($verify->wait_for_exit, 0, 'verify ends');
+	ends_equal($s, $run);
+};
+
 subtest 'two runs at once, and a hot spare' => sub {
 	my $s = $pair->scenario('two');
 	$s->source_sql('CREATE TABLE t AS SELECT generate_series(1, 1000) AS n');

@@ -81,6 +81,9 @@ extern void conn_close(Conn *conn);
 /* Whether a bare "@" or "/" has ended a URI's password early, and the rest is its host or port. */
 extern bool conn_has_stray_password(const char *conninfo, const PQconninfoOption *options);
 
+/* Ends the session, and with it its locks, whatever state it is in. conn_close is still due. */
+extern void conn_hang_up(Conn *conn);
+
 #define scoped_conn scoped(conn_close_at)
 static inline void
 conn_close_at(Conn **conn)

@@ -4,6 +4,7 @@
 #include "postgres_fe.h"
 
 #include <poll.h>
+#include <sys/socket.h>
 
 #include "base/conn_wait.h"
 #include "base/encoding.h"
@@ -524,6 +525,16 @@ conn_pair(Conn *source, Conn *target)
 			? NULL
 			: encoding_kept(PQparameterStatus(source->pg, "server_encoding"),
 							PQparameterStatus(target->pg, "server_encoding"));
+}
+
+void
+conn_hang_up(Conn *conn)
+{
+	if (conn == NULL)
+		return;
+	conn_hang_up(conn->primary);
+	if (PQsocket(conn->pg) >= 0)
+		(void) shutdown(PQsocket(conn->pg), SHUT_RDWR);
 }
 
 void

@@ -296,6 +296,9 @@ call_off(Run *run)
 	bool lifts = how->max_downtime > 0 || how->on_abort != NULL || run->spec.all_databases;
 	Error error;
 
+	/* An interrupted statement may have left a lock on the fence. */
+	foreach_item (member, run->members, run->count)
+		conn_hang_up(member->cutover.replication.source);
 	if (lifts)
 		lift_fences(run);
 	if (!hook_run("on-abort", how->on_abort, NULL, &error))

@@ -92,7 +92,8 @@ drain(Replication *self, Lsn lsn, bool held, Error *error)
 		if (!state_try_lock(self->target, spec->name, &locked, error))
 			return false;
 		if (locked)
-			return drain_alone(self, lsn, error) &&
+			return state_stand_in(self->target, spec->name, error) &&
+				   drain_alone(self, lsn, error) &&
 				   conn_run(self->target, error, "SELECT pg_advisory_unlock_all()");
 		if (!is_drained(self, lsn, held, &drained, error))
 			return false;

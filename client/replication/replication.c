@@ -161,6 +161,26 @@ replicate(Replication *self, Error *error)
 	return self->spec.until == UNTIL_SET_UP || self->origin->finish(self, error);
 }
 
+/* A verb that applies the changes while no run is going is waited for, unlike another run. */
+static bool
+open_sink(Replication *self, Error *error)
+{
+	bool stand_in = false;
+	int holder = 0;
+
+	if (self->sink->open(self->sink, error))
+		return true;
+	if (error->kind != ERROR_IN_USE || self->target == NULL ||
+		!state_has_stand_in(self->target, self->spec.name, &stand_in, error) ||
+		!state_lock_holder(self->target, self->spec.name, &holder, error))
+		return false;
+	if (stand_in)
+		log_info("another command is applying the changes: waiting until it is done");
+	if (stand_in || holder == 0)
+		error->kind = ERROR_CAUSE_GONE;
+	return false;
+}
+
 /* Until some attempt has reached its servers a failure is final, so a wrong conninfo shows at once.
  */
 static bool
@@ -172,7 +192,11 @@ attempt(Replication *self, bool *established, Error *error)
 	if (ok)
 	{
 		self->state = (ReplicationState){0};
-		ok = self->sink->open(self->sink, error) && replicate(self, error);
+		ok = open_sink(self, error) && replicate(self, error);
+
+		/* An interrupted statement may have left locks that the sink's cleanup would wait for. */
+		if (!ok)
+			conn_hang_up(self->source);
 		self->sink->close(self->sink, ok ? NULL : error);
 	}
 	disconnect(self);

@@ -448,18 +448,33 @@ state_wait_lock(Conn *target, const char *name, Error *error)
 					name);
 }
 
+#define HOLDER_OF(lock)                                                                            \
+	"SELECT pid FROM pg_locks, (SELECT " lock ") k (high, low)"                                    \
+	" WHERE locktype = 'advisory' AND granted AND objsubid = 2"                                    \
+	" AND (classid, objid) = (high::oid, low::oid)"                                                \
+	" AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+
 bool
 state_lock_holder(Conn *target, const char *name, int *pid, Error *error)
 {
-	PGresult *result = conn_select(
-		target, error,
-		"SELECT pid FROM pg_locks, (SELECT " LOCK_RUN ") k (high, low)"
-		" WHERE locktype = 'advisory' AND granted AND objsubid = 2"
-		" AND (classid, objid) = (high::oid, low::oid)"
-		" AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
-		name);
+	PGresult *result = conn_select(target, error, HOLDER_OF(LOCK_RUN), name);
 
 	*pid = PQntuples(result) > 0 ? (int) result_int(result, 0, 0) : 0;
+	return conn_discard(result);
+}
+
+bool
+state_stand_in(Conn *target, const char *name, Error *error)
+{
+	return conn_run(target, error, "SELECT pg_advisory_lock_shared(" LOCK_STAND_IN ")", name);
+}
+
+bool
+state_has_stand_in(Conn *target, const char *name, bool *has, Error *error)
+{
+	PGresult *result = conn_select(target, error, HOLDER_OF(LOCK_STAND_IN), name);
+
+	*has = PQntuples(result) > 0;
 	return conn_discard(result);
 }
 

@@ -141,6 +141,10 @@ extern bool state_wait_lock(Conn *target, const char *name, Error *error);
 /* The server process that holds it, or 0. */
 extern bool state_lock_holder(Conn *target, const char *name, int *pid, Error *error);
 
+/* The holder says, by a second lock, that it is a verb which applies changes only for a while. */
+extern bool state_stand_in(Conn *target, const char *name, Error *error);
+extern bool state_has_stand_in(Conn *target, const char *name, bool *has, Error *error);
+
 /* For "status", which shows them for a few seconds. */
 extern bool state_store_paces(Conn *target, const char *name, const Pace paces[WORKS],
 							  Error *error);

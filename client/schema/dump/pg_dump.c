@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "schema/dump/pg_dump.h"
 #include "config/conninfo.h"
@@ -150,9 +151,9 @@ dump_failed(const DumpProgram *program, const char *messages, Error *error)
 	return false;
 }
 
-bool
-pg_dump_run(const DumpProgram *program, const Conn *source, const char *snapshot,
-			const TableName *omitted, int omitted_count, StringInfo dump, Error *error)
+static bool
+run_once(const DumpProgram *program, const Conn *source, const char *snapshot,
+		 const TableName *omitted, int omitted_count, StringInfo dump, Error *error)
 {
 	scoped(arena_free) Arena arena = {0};
 	const char **arguments = arena_array(&arena, const char *, FIXED_ARGUMENTS + omitted_count);
@@ -196,6 +197,20 @@ pg_dump_run(const DumpProgram *program, const Conn *source, const char *snapshot
 		(void) fclose(service);
 	pfree(child.messages.data);
 	return ok;
+}
+
+/* pg_dump has words for a lost connection that do not tell of it, so a failure must come twice. */
+bool
+pg_dump_run(const DumpProgram *program, const Conn *source, const char *snapshot,
+			const TableName *omitted, int omitted_count, StringInfo dump, Error *error)
+{
+	if (run_once(program, source, snapshot, omitted, omitted_count, dump, error))
+		return true;
+	if (error->kind != ERROR_FAILED || error->retry)
+		return false;
+	log_debug("running pg_dump again: %s", error->message);
+	resetStringInfo(dump);
+	return run_once(program, source, snapshot, omitted, omitted_count, dump, error);
 }
 
 #define MAX_DUMP_BYTES (512 * 1024 * 1024)
