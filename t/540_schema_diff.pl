@@ -80,8 +80,29 @@ $s->walferry_ok([qw(schema-diff --apply --drop)]);
 is_same_schema($s, 'with --drop the schemas agree');
 $s->is_equal('old rows have the value of the source, and new tables are copied', except => ['public.m']);
 
+$s->source_sql(<<'SQL');
+ALTER INDEX t_pkey RENAME TO "T key";
+ALTER TABLE t RENAME CONSTRAINT t_n_check TO above_zero;
+ALTER TABLE p RENAME CONSTRAINT p_t_fkey TO p_refers;
+ALTER INDEX m_sum_idx RENAME TO by_sum;
+SQL
+$s->walferry_exits([qw(verify --schema)], 3, undef, 'a constraint or an index that has another name is a difference');
+like($s->walferry_ok([qw(schema-diff --apply)])->{stdout}, qr/\A(ALTER .* RENAME .*\n){4}\z/, 'they are renamed, and not built again');
+is( $s->target_sql(
+		q{SELECT string_agg(conname, ',' ORDER BY conname COLLATE "C"), 'by_sum'::regclass FROM pg_constraint
+		  WHERE conrelid IN ('t'::regclass, 'p'::regclass) AND contype <> 'n'}),
+	'T key,above_zero,p_pkey,p_refers|by_sum',
+	"to the source's names");
+
+$s->source_sql('ALTER TABLE fresh ADD filled int; UPDATE fresh SET filled = 7; ALTER TABLE fresh ALTER filled SET NOT NULL');
+like($s->walferry_ok([qw(schema-diff --apply)])->{stdout}, qr/"filled" without NOT NULL/, 'a column that was filled before it got NOT NULL is added');
+$s->sync('--ddl', 'stop');
+$s->walferry_ok([qw(schema-diff --apply)]);
+is($s->target_sql(q{SELECT filled, attnotnull FROM fresh, pg_attribute WHERE attrelid = 'fresh'::regclass AND attname = 'filled'}),
+	'7|t', 'and gets its values, and then its NOT NULL');
+
 $s->source_sql('CREATE TABLE first (); ALTER TABLE fresh ADD CHECK (id < 5)');
-$s->target_sql('INSERT INTO fresh VALUES (9)');
+$s->target_sql('INSERT INTO fresh VALUES (9, 0)');
 $s->walferry_exits([qw(schema-diff --apply)], 1, qr/violated by some row/, 'DDL that the target refuses');
 is($s->target_sql(q{SELECT to_regclass('first')}), q{}, 'leaves nothing half done');
 $s->finish;

@@ -97,6 +97,31 @@ for my $pair ($hosted, $own // ())
 	};
 }
 
+subtest 'a migration that drops what a new type cannot have' => sub {
+	begin($hosted, 'obstacles');
+	deploy(<<~'SQL');
+		CREATE TABLE note (id int PRIMARY KEY, owner int REFERENCES t, doc jsonb, code varchar(9) CHECK (code <> ''), n int);
+		CREATE INDEX ON note USING gin (doc);
+		CREATE INDEX ON note (code varchar_pattern_ops);
+		INSERT INTO note VALUES (1, 1, '{}', '12', 1);
+		SQL
+	$s->sync(@owner);
+	$s->target_sql('CREATE INDEX own ON note ((n + 1)) WHERE n > 0');
+	follows(<<~'SQL' =~ s/\n/ /gr, 1);
+		ALTER TABLE note DROP CONSTRAINT note_owner_fkey, DROP CONSTRAINT note_code_check;
+		DROP INDEX note_doc_idx, note_code_idx;
+		ALTER TABLE note ALTER owner TYPE text, ALTER doc TYPE json, ALTER code TYPE int USING code::int, ALTER n TYPE bigint;
+		INSERT INTO note VALUES (2, 'nobody', '[ ]', 3, 2);
+		SQL
+	is(scalar(() = warnings_of($s) =~ /dropped (?:index|constraint) /g), 4, 'the target drops them too, and says so');
+	$s->target_sql('DROP INDEX own');
+
+	deploy('ALTER TABLE note RENAME TO memo; ALTER INDEX note_pkey RENAME TO memo_pkey');
+	$s->walferry_ok([ qw(cutover --strict), @owner ]);
+	is_same_schema($s, "and a cutover gives its keys the source's names");
+	$s->finish;
+};
+
 subtest 'several changes in one backlog' => sub {
 	begin($hosted, 'backlog');
 	follows(q{ALTER TABLE p ADD d int DEFAULT 81; ALTER TABLE t ADD d int}, 0);

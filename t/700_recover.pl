@@ -41,6 +41,7 @@ for my $decoder (decoders())
 			ALTER TYPE mood ADD VALUE 'new'; INSERT INTO t VALUES (0, 0, 'new');
 			CREATE TYPE kind AS ENUM ('a'); ALTER TABLE t ADD k kind DEFAULT 'a'; CREATE INDEX ON t (k); ALTER TABLE child RENAME TO kid;
 			CREATE TABLE fresh (id int PRIMARY KEY); INSERT INTO fresh VALUES (1); DROP TABLE gone;
+			ALTER INDEX child_pkey RENAME TO kid_pkey;
 			SQL
 		$s->walferry_exits([@RUN], 1, qr/slot.*is missing.*--recover/s, 'run refuses, and names the way');
 

@@ -169,7 +169,7 @@ role_key(Comparison *self, const Holding *holding)
 }
 
 /* A primary key is the same one whatever it is called, and so is a key or an index of the same
- * definition. */
+ * definition. The script uses the target's name for it, until write_renames. */
 static void
 match_by_role(Comparison *self)
 {
@@ -192,6 +192,7 @@ match_by_role(Comparison *self)
 		wanted->twin = self->target.holdings[desc_int(unmatched, key)];
 		wanted->twin->twin = wanted;
 		wanted->absent = wanted->waived = false;
+		wanted->source_name = arena_strdup(self->arena, desc_text(wanted->desc, "name"));
 		desc_set(wanted->desc, "name", desc_text(wanted->twin->desc, "name"));
 		json_object_del(unmatched, key);
 	}
@@ -403,6 +404,94 @@ write_each(Comparison *self, void (*write)(Comparison *self, Holding *wanted))
 	}
 }
 
+static const char *
+name_key(Comparison *self, const Description *desc, const char *name)
+{
+	return script_format(self->script, "%I.%I", desc_text(desc, "schema"), name);
+}
+
+/* Indexes share their names with the other relations of their schema. */
+static void
+add_relation_names(Comparison *self, const Inventory *side, json_t *names)
+{
+	foreach_item (holding, side->holdings, side->count)
+	{
+		const Description *desc = (*holding)->desc;
+
+		if (desc_kind(desc) == DESC_INDEX || desc_kind(desc) == DESC_COMPOSITE ||
+			(desc_kind(desc) >= DESC_SEQUENCE && !desc_is_part(desc)))
+			json_object_set_new_nocheck(names, name_key(self, desc, desc_text(desc, "name")),
+										json_true());
+	}
+}
+
+/* Whether the config sends a table of another name there, so that the source's names may not suit.
+ */
+static bool
+is_mapped_table(const Comparison *self, TableName target)
+{
+	foreach_item (table, self->tracked.tables, self->tracked.count)
+	{
+		if (table_name_equal(table->target, target) &&
+			!table_name_equal(mapping_target_table(self->mapping, table->lineage.names[0]),
+							  (TableName){target.schema, table->lineage.names[0].name}))
+			return true;
+	}
+	return false;
+}
+
+static void
+write_rename(Comparison *self, const Holding *wanted, json_t *taken)
+{
+	const Description *have = wanted->twin->desc;
+	const char *name = desc_text(have, "name");
+	bool is_constraint = desc_kind(have) == DESC_CONSTRAINT;
+	bool has_index = !is_constraint || desc_is(have, "type", "p") || desc_is(have, "type", "u") ||
+					 desc_is(have, "type", "x");
+
+	/* A partition's are named by the server, and a constraint renames its index. */
+	if (desc_flag(have, "inherited") || desc_flag(wanted->desc, "inherited") ||
+		desc_flag(have, "constraint") || desc_flag(wanted->desc, "constraint") ||
+		is_mapped_table(self, desc_relation(have)))
+		return;
+	if (has_index)
+	{
+		/* The copy has then given it another name on purpose. */
+		if (desc_flag(taken, name_key(self, have, wanted->source_name)))
+			return;
+		json_object_del(taken, name_key(self, have, name));
+		json_object_set_new_nocheck(taken, name_key(self, have, wanted->source_name), json_true());
+	}
+	weigh_rename(self, wanted,
+				 is_constraint
+					 ? script_require(self->script, "ALTER TABLE %R RENAME CONSTRAINT %I TO %I",
+									  have, name, wanted->source_name)
+					 : script_require(self->script, "ALTER INDEX %N RENAME TO %I", have,
+									  wanted->source_name));
+}
+
+/* An application knows them by name: in its migrations, in ON CONFLICT, and in the errors that it
+ * handles. */
+static void
+write_renames(Comparison *self)
+{
+	json_auto_t *taken = json_object();
+
+	add_relation_names(self, &self->target, taken);
+	add_relation_names(self, &self->source, taken);
+	for (int row = 0; row < PQntuples(self->invalid_indexes); row++)
+		json_object_set_new_nocheck(taken,
+									script_format(self->script, "%I.%I",
+												  result_text(self->invalid_indexes, row, 0),
+												  result_text(self->invalid_indexes, row, 1)),
+									json_true());
+	foreach_item (wanted, self->source.holdings, self->source.count)
+	{
+		if ((*wanted)->source_name != NULL)
+			write_rename(self, *wanted, taken);
+	}
+}
+
 static bool
 write_script(Comparison *self, Conn *target, Error *error)
 {
@@ -419,6 +508,7 @@ write_script(Comparison *self, Conn *target, Error *error)
 	write_each(self, write_object);
 	write_each(self, write_ending);
 	write_drops(self, false);
+	write_renames(self);
 	return script_quote_keywords(self->script, target, error);
 }
 

@@ -1,7 +1,7 @@
 /*
  * Feeds the engine from two catalogs, and so trusts no record of DDL. Objects are matched by name,
- * so a rename shows as one object that is missing and one that only the target has. Neither server
- * needs the extension.
+ * so a rename shows as one object that is missing and one that only the target has; but constraints
+ * and indexes are matched by definition too. Neither server needs the extension.
  */
 #ifndef SCHEMA_DIFF_COMPARE_H
 #define SCHEMA_DIFF_COMPARE_H

@@ -21,7 +21,8 @@ typedef struct Holding
 	struct Holding *twin; /* on the other side */
 	bool absent;		  /* it is not on the target, or is dropped there first */
 	bool retyped;
-	bool waived; /* the target is not meant to have it */
+	bool waived;			 /* the target is not meant to have it */
+	const char *source_name; /* if its description has taken the name of its twin */
 } Holding;
 
 typedef struct Need
@@ -79,5 +80,7 @@ extern bool equivalent_align(Conn *target, Description *want, const Description 
  * target. */
 extern void weigh_statements(Comparison *self, const DdlStatement *last, const Holding *holding,
 							 bool surplus);
+/* Likewise, for the statement that gives a constraint or an index the source's name. */
+extern void weigh_rename(const Comparison *self, const Holding *wanted, DdlStatement *statement);
 
 #endif

@@ -103,6 +103,24 @@ set_default(Script *script, const Description *relation, const char *only,
 					   : "DROP DEFAULT");
 }
 
+/* The source has filled the column and then forbidden nulls. Only a copy can fill the target's. */
+static void
+allow_nulls_until_copied(Script *script, const Description *table, const Description *column,
+						 DdlStatement *adding)
+{
+	json_auto_t *nullable = json_deep_copy(column);
+
+	json_object_del(nullable, "not_null");
+	json_object_del(nullable, "not_null_name");
+	adding->fallback = script_format(script, "ALTER TABLE %N ADD COLUMN %s", table,
+									 define_column(script, nullable, ""));
+	script_add(
+		script, STATEMENT_NOTE,
+		"if %s has rows, --apply adds \"%s\" without NOT NULL: once the table is copied again, repeat schema-diff",
+		desc_label(script->arena, table), desc_text(column, "name"))
+		->stale = true;
+}
+
 /*
  * The rows that are there take the value that the source gave them, and only then does the real
  * default come. If the source has rewritten its rows instead, the stream has had the table emptied.
@@ -128,6 +146,8 @@ add_column(Script *script, const Description *table, const Description *column)
 	if (script->streamed && !has_missing && desc_flag(column, "default") && !computed)
 		adding->fallback = script_format(script, "ALTER TABLE %N ADD COLUMN %s", table,
 										 diff_column_definition(script, column));
+	if (!script->streamed && !computed && initial[0] == '\0' && desc_flag(column, "not_null"))
+		allow_nulls_until_copied(script, table, column, adding);
 	if (has_missing || (script->streamed && !computed && desc_flag(column, "default")))
 		set_default(script, table, "", column);
 

@@ -267,6 +267,15 @@ weigh_statements(Comparison *self, const DdlStatement *last, const Holding *hold
 }
 
 void
+weigh_rename(const Comparison *self, const Holding *wanted, DdlStatement *statement)
+{
+	statement->object = desc_label(self->arena, wanted->desc);
+	statement->loss = LOSS_MINOR;
+	statement->adds = true;
+	statement->mends = !self->follows_ddl && !was_there(self, wanted, false);
+}
+
+void
 compare_add_difference(json_t *list, const char *object, const char *message, const char *sql,
 					   bool grave)
 {

@@ -102,6 +102,15 @@ extern bool missed_replay(Inspection *self, json_t *record, Error *error);
 extern bool missed_follow(Inspection *self, Error *error);
 
 /*
+ * missed_obstacles.c
+ */
+
+/* Drops the target's indexes and constraints that cannot stay once its columns have the types of
+ * this description, which is the source's. */
+extern bool missed_drop_obstacles(Inspection *self, const Suspect *suspect,
+								  const Description *table, Error *error);
+
+/*
  * missed_types.c
  */
 

@@ -479,6 +479,7 @@ alter_tables(Inspection *self, Alterations *all, Error *error)
 		if (!suspect->chosen || suspect->layout == NULL || waits_to_join(self, suspect))
 			continue;
 		if (!describe_suspect(self, suspect, &all->items[all->count++], error) ||
+			!missed_drop_obstacles(self, suspect, table_of(&all->items[all->count - 1]), error) ||
 			(suspect->copies && suspect->tracked != NULL &&
 			 !missed_replay(self, json_pack("{sI}", "rewritten", (json_int_t) suspect->oid),
 							error)))
