@@ -42,6 +42,42 @@ export function sentence(text) {
   return /^[a-z]+ /.test(text) && !text.startsWith('walferry') ? text[0].toUpperCase() + text.slice(1) : text;
 }
 
+/** @type {[RegExp, string][]} Commands come before the flags that they may have. */
+const CONSOLE_WORDS = [
+  [/"walferry run(?: --name \w+)? --recover"(?:, or that flag on your usual command,)?/g, 'the setting "recover": true'],
+  [/give "run" --recover/g, 'use the setting "recover": true'],
+  [/"walferry run(?: --name \w+)?"/g, '"Start"'],
+  [/"walferry skip(?: --lsn [\w/]+)?"/g, '"Skip the transaction"'],
+  [/"walferry schema-diff(?: --drop| --apply)?"/g, 'the Schema tab'],
+  [/ with --apply\b/g, ' if you ask'],
+  [/"walferry resync"/g, '"Copy again" (under Tables)'],
+  [/"walferry verify --repair"/g, '"Repair" (under Verify)'],
+  [/"walferry verify"/g, 'the Verify tab'],
+  [/"walferry conflicts"/g, 'the Conflicts tab'],
+  [/"walferry cutover --rehearse"/g, '"Rehearse"'],
+  [/"?walferry cutover --unfence"?/g, '"Go back to the source" (under Cutover)'],
+  [/"walferry drop"/g, '"Drop" (under Settings)'],
+  [/add --accept-differences/g, 'tick "Go on whatever differs in the catalogs"'],
+  [/(?<=\s)--(existing-rows|decoder|ddl) (truncate|merge|keep|walferry|pgoutput|replicate|stop)\b/g, 'the setting "$1": "$2"'],
+  [/(?<=\s)--(existing-rows|primary|copy-from|jobs|create-database|roles|two-way|spool-size)\b/g, 'the setting "$1"'],
+  [/(?<=\s)--pg-dump\b/g, '"pg-dump" in the server\'s config file'],
+  [/(?<=\s)--(source|target)\b/g, 'the $1\'s connection string'],
+  [/(?<=\s)--name\b/g, 'name'],
+];
+
+/**
+ * A message of the client, with the console's buttons and settings in place of commands and flags.
+ * A command that the console has no button for stays whole.
+ * @param {string} text
+ */
+export function advice(text) {
+  return text.replace(/"walferry [^"]*"(?:, or that flag on your usual command,)?|walferry \w+ --.*|(?:(?!"walferry |walferry \w+ --).)+/g, part => {
+    const said = CONSOLE_WORDS.reduce((so, [pattern, words]) => so.replace(pattern, words), part);
+
+    return /^"?walferry /.test(said) ? part : said;
+  }).replace(/(^|\. |\n)the (?=setting|\w+ tab)/g, '$1The ');
+}
+
 /**
  * "host:port/database", from keywords and values.
  * @param {string | null} conninfo

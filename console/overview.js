@@ -109,7 +109,7 @@ export function overviewTab(subject) {
       figures(one, status.value),
       loaded(history, charts),
       warnings.length > 0 && card('Last warnings',
-        warnings.map(({ time, message }) => h('p', h('span.muted', format.time(time)), ' ', format.sentence(message)))),
+        warnings.map(({ time, message }) => h('p', h('span.muted', format.time(time)), ' ', format.sentence(format.advice(message))))),
     ];
   };
 }

@@ -131,13 +131,16 @@ export function conflictsTab(subject) {
 function schemaDiffResult(subject, job) {
   if (!job.result || !job.result.statements) return jobState(job, 'Comparing the schemas');
   const { statements } = job.result;
-  const due = statements.filter(({ kind }) => kind === 'due').map(({ text }) => text);
+  const due = statements.filter(({ kind }) => kind === 'due').map(({ text }) => `${text};`);
+  const question = 'This also drops the tables, columns and other objects that only the target has, with their rows. Go on?';
 
   if (job.options.apply) return job.error ? jobState(job, '') : notice('good', `The DDL was run at ${format.time(job.ended)}.`);
   return [
     due.length === 0 ? notice('good', `The target lacked nothing at ${format.time(job.ended)}.`) : [code(due.join('\n'), 'the DDL'),
       h('div.actions', subject.jobButton('Run it on the target', 'schema-diff', { apply: true }, { look: 'primary' }))],
     statements.filter(({ kind }) => kind !== 'due').map(({ kind, text }) => h('p', badge('idle', kind), ' ', h('code', text))),
+    statements.some(({ kind }) => kind === 'surplus') && h('div.actions',
+      subject.jobButton('Run it, and drop the surplus', 'schema-diff', { apply: true, drop: true }, { look: 'danger', question })),
   ];
 }
 

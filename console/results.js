@@ -24,7 +24,7 @@ function findingView({ severity, message, detail, fix }) {
   return h('div.finding',
     h('div', badge(severity === 'problem' ? 'bad' : 'warn', severity), ' ', h('strong', format.sentence(message))),
     detail.length > 0 && h('p.detail', detail.join('\n')),
-    fix.length > 0 && code(fix.join('\n'), 'the fix'));
+    fix.length > 0 && code(fix.map(line => line.endsWith(';') ? line : format.advice(line)).join('\n'), 'the fix'));
 }
 
 /** @param {Job} job */
@@ -62,7 +62,7 @@ export function differingTables(result) {
 /** @param {Result | null} result */
 export function catalogDifferences(result) {
   return (result && result.schema || []).map(({ message, sql }) =>
-    h('div.finding', h('div', badge('warn', 'catalog'), ' ', message), sql ? code(sql, 'the SQL') : null));
+    h('div.finding', h('div', badge('warn', 'catalog'), ' ', message.replace(`: ${sql}`, '')), sql ? code(sql, 'the SQL') : null));
 }
 
 /**

@@ -36,7 +36,7 @@ export function problemBox(problem, ...remedies) {
   return problem && h('div.notice.bad', { role: 'alert' },
     h('strong', format.sentence(problem.cause)),
     problem.detail ? h('p.detail', problem.detail) : null,
-    problem.remedy ? h('p.remedy', problem.remedy) : null,
+    problem.remedy ? h('p.remedy', format.advice(problem.remedy)) : null,
     remedies.some(Boolean) && h('div.actions', remedies));
 }
 

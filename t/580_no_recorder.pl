@@ -100,9 +100,9 @@ for my $pair ($hosted, $own // ())
 subtest 'a migration that drops what a new type cannot have' => sub {
 	begin($hosted, 'obstacles');
 	deploy(<<~'SQL');
-		CREATE TABLE note (id int PRIMARY KEY, owner int REFERENCES t, doc jsonb, code varchar(9) CHECK (code <> ''), n int);
+		CREATE TABLE note (id int PRIMARY KEY, owner int REFERENCES t, doc jsonb, code text CHECK (code <> ''), n int);
 		CREATE INDEX ON note USING gin (doc);
-		CREATE INDEX ON note (code varchar_pattern_ops);
+		CREATE INDEX ON note (code text_pattern_ops);
 		INSERT INTO note VALUES (1, 1, '{}', '12', 1);
 		SQL
 	$s->sync(@owner);

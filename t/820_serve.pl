@@ -271,6 +271,36 @@ subtest 'the way back' => sub {
 	is($back->target_sql('SELECT count(*) FROM pg_replication_slots'), 0, 'and the server can run the other, and drop it');
 };
 
+subtest "the manual's example, a lost slot, and a cutover from the command line" => sub {
+	my $shop = $pair->scenario('shop');
+	$shop->source_sql('CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE tmp_a (id int); INSERT INTO t VALUES (1)');
+	my ($example) = slurp_file('docs/server.md') =~ /^```sh\n(api\(\).*?)^```/ms;
+	my %hosts = (old => 'source', new => 'target');
+	$example =~ s{postgresql://app:secret\@(old|new)\.example/shop}{tcp($shop, $hosts{$1})}ge == 2 or die 'no databases';
+	$example =~ s{http://127\.0\.0\.1:8543}{$server->url}e or die 'no address';
+	my $result = Walferry::Test::Process->run([ qw(bash -e -c), $example ], env => { TOKEN => $server->token, no_proxy => '127.0.0.1' });
+	is($result->{exit}, 0, 'the example runs') or diag $result->{stdout}, $result->{stderr};
+	is($server->wait_for_job('shop-2')->{state}, 'succeeded', 'up to its cutover');
+	is($shop->target_sql(q{SELECT id, to_regclass('tmp_a') FROM t}), '1|', 'with the tables that it has chosen');
+	$server->api(DELETE => 'replications/shop');
+
+	$shop->target_sql('DROP TABLE t');
+	my $again = $server->create($shop, include => ['t']);
+	$server->api(POST => "$again/start");
+	$server->wait_for($again, activity => 'streaming');
+	$shop->walferry_ok([ 'cutover', '--config', $server->api(GET => $again)->{config_path} ]);
+	$server->wait_for($again, state => 'done');
+	$server->job($again, 'cutover', { unfence => $yes });
+	is($shop->target_sql(q{SELECT value FROM walferry_state.notes WHERE key = 'cut-over'}), 'called off', 'a cutover without a fence can be called off');
+
+	$shop->wait_for_source('SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = current_database()', q{});
+	$server->api(POST => "$again/start");
+	my $one = $server->wait_for($again, state => 'stopped');
+	like("$one->{restarts} $one->{error}{cause}", qr/^0 .*slot.*is missing/, 'a lost slot needs a person at once');
+	$server->api(DELETE => "$again?force=true");
+	$shop->finish;
+};
+
 subtest 'a hundred replications, whose source does not answer' => sub {
 	my $silent = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 512);
 	my $conninfo = 'host=127.0.0.1 user=a dbname=a port=' . $silent->sockport;

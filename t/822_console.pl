@@ -88,10 +88,27 @@ shows('list', qr/1 needs attention.*$name.*stopped.*a_first_by_name/s);
 $browser->click($name);
 $browser->click('Log');
 shows('stopped', qr/positive.*Skip the transaction.*needs a person/s);
+like($browser->run('return document.querySelector(".remedy").textContent'), qr/\A(?!.*(?:walferry|--)).*"Skip the transaction" passes over/s,
+	'the remedy names a button, and no command');
 $browser->click('Skip the transaction');
 like($browser->confirm, qr/never get/, 'a skip asks first');
 $browser->wait_for_text(qr/$name\s+streaming/);
-$s->target_sql('ALTER TABLE orders DROP CONSTRAINT positive');
+$browser->click($_) for 'Schema', 'Compare the schemas';
+$browser->wait_for_text(qr/surplus.*DROP CONSTRAINT "positive"/);
+$browser->click('Run it, and drop the surplus');
+$browser->confirm;
+$browser->wait_for_text(qr/The DDL was run/);
+is($s->target_sql(q{SELECT count(*) FROM pg_constraint WHERE conname = 'positive'}), 0, 'what only the target has can be dropped');
+
+$server->api(POST => "replications/$name/stop");
+$s->wait_for_source("SELECT NOT active FROM pg_replication_slots WHERE slot_name = '$name'");
+$s->source_sql("SELECT pg_drop_replication_slot('$name')");
+$browser->click('Resume');
+shows('slot-lost', qr/stopped.*slot.*is missing.*source's connection string is right\. The setting "recover": true makes/s);
+$browser->click('Make a new slot and mend the rows');
+$s->wait_for_target('SELECT count(*) = 1 FROM orders WHERE id = -5');
+$server->wait_for("replications/$name", activity => 'streaming');
+$s->target_sql('DELETE FROM orders WHERE id = -5');
 
 $browser->click('Verify');
 $browser->wait_for_text(qr/Compare the rows/);

@@ -28,6 +28,7 @@ typedef struct Stats
 	atomic_bool streaming; /* connected, and reading changes */
 	atomic_bool copying;
 	atomic_bool waiting;	/* a hot spare */
+	atomic_bool cut_over;	/* the target has taken over; known only with --metrics-file */
 	Counter position;		/* LSN: applied, or captured */
 	Counter source_end;		/* LSN: the end of the source's WAL when last looked at */
 	Counter retained_bytes; /* WAL that the slot holds back */

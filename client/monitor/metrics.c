@@ -99,6 +99,8 @@ add_state(Page *page)
 		add_label(page, "state", states[i]);
 		end_sample(page, state == states[i]);
 	}
+	if (page->stats->cut_over)
+		add_gauge(page, "cut_over", 1, "1 once a cutover has succeeded, until it is called off.");
 	add_counter(page, "reconnects_total", page->stats->reconnects,
 				"Restarts after a passing failure.");
 }

@@ -22,9 +22,11 @@
 #include "replication/origin.h"
 #include "copy/roles.h"
 #include "copy/sequences.h"
+#include "state/takeover.h"
 
 /* The sequences get at most one part in so many of the time. */
 #define SEQUENCE_PAUSE_FACTOR 50
+#define TAKEOVER_PAUSE_MICROS (5 * MICROS_PER_SECOND)
 
 #define FIRST_PAUSE_MS 100
 #define LONGEST_PAUSE_MS 5000
@@ -310,6 +312,7 @@ typedef struct Chores
 	Replication *replication;
 	SequenceKeeper keeper;
 	SchemaWatch schema_watch;
+	int64 next_takeover_look;
 } Chores;
 
 /* Apply's own connection is busy just then. */
@@ -326,6 +329,27 @@ store_paces(const Replication *self, const Conn *source, Error *error)
 	return target != NULL && state_store_paces(target, self->spec.name, self->stats->paces, error);
 }
 
+/* From the file of metrics, the server learns of a cutover that is not one of its jobs. */
+static bool
+look_for_takeover(Chores *chores, Conn *source, Error *error)
+{
+	const Replication *self = chores->replication;
+	Endpoint endpoint = *self->spec.target;
+	scoped_conn Conn *target = NULL;
+	bool stands;
+
+	if (self->spec.metrics_file == NULL || !self->stats->streaming ||
+		clock_steady() < chores->next_takeover_look)
+		return true;
+	chores->next_takeover_look = clock_steady() + TAKEOVER_PAUSE_MICROS;
+	endpoint.abort = source->endpoint->abort;
+	target = conn_open(&endpoint, CONN_TARGET, error);
+	if (target == NULL || !takeover_stands(source, target, self->spec.name, &stands, error))
+		return false;
+	self->stats->cut_over = stands;
+	return true;
+}
+
 static bool
 do_chores(void *context, Conn *source, Error *error)
 {
@@ -336,7 +360,8 @@ do_chores(void *context, Conn *source, Error *error)
 	if (chores->replication->spec.until != UNTIL_NEVER)
 		return true;
 
-	return schema_watch_look(&chores->schema_watch, chores->replication, source, error) &&
+	return look_for_takeover(chores, source, error) &&
+		   schema_watch_look(&chores->schema_watch, chores->replication, source, error) &&
 		   keep_sequences(&chores->keeper, source, error);
 }
 

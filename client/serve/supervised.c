@@ -213,9 +213,10 @@ take_line(Supervised *self, const char *line)
 	json_auto_t *entry = journal_parse(line);
 	json_auto_t *result = field_text(entry, "time") == NULL ? json_loads(line, 0, NULL) : NULL;
 
-	if (json_object_get(result, "signalled") != NULL)
+	if (json_object_get(result, "signalled") != NULL || field_flag(result, "slot_lost"))
 	{
-		self->at_its_end = !field_flag(result, "signalled");
+		self->at_its_end = json_is_false(json_object_get(result, "signalled"));
+		self->slot_lost = field_flag(result, "slot_lost");
 		return;
 	}
 	journal_append(self->log, line);
@@ -285,7 +286,7 @@ start_run(Supervised *self)
 	arguments[count++] = "--metrics-file";
 	arguments[count] = self->metrics;
 	self->started_at = clock_steady();
-	self->at_its_end = false;
+	self->at_its_end = self->slot_lost = false;
 	if (pipe2(ends, O_CLOEXEC) != 0)
 		error_set(&error, "could not create a pipe: %m");
 	else
@@ -336,7 +337,7 @@ run_ended(Supervised *self, int exit_code)
 							   "remedy", "The server starts it again. Nothing is lost.", "time",
 							   clock_format(clock_wall()).text));
 	json_add(self->complaint, "{si}", "exit_code", exit_code);
-	if (exit_code >= 2 && exit_code <= 4)
+	if (self->slot_lost || (exit_code >= 2 && exit_code <= 4))
 	{
 		self->wish = WISH_STOPPED;
 		replace_json(&self->error, json_incref(self->complaint));
@@ -356,6 +357,15 @@ static void
 look_at_run(Supervised *self)
 {
 	figures_read(&self->figures, self->metrics);
+
+	/* What follows from a job of the server's own is settled when that ends. */
+	if (json_object_get(self->figures.current, "cut_over") != NULL && self->wish == WISH_RUNNING &&
+		supervised_job(self) == NULL)
+	{
+		supervised_take_wish(self, WISH_DONE);
+		supervised_store_or_warn(self);
+		note(self, LEVEL_INFO, "a cutover from outside the server has succeeded");
+	}
 	if (self->figures.activity >= ACTIVITY_COPYING &&
 		clock_steady() - self->complained_at > COMPLAINT_MICROS)
 		replace_json(&self->complaint, NULL);

@@ -43,6 +43,7 @@ typedef struct Supervised
 	int pipe;  /* its log */
 	StringInfoData unread;
 	bool at_its_end; /* its result says that it has nothing more to do */
+	bool slot_lost;	 /* or that the source can no longer serve it */
 	int64 started_at;
 	int64 kill_at; /* 0 unless it has been told to end */
 	int64 start_at;

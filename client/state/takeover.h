@@ -19,6 +19,12 @@ extern bool takeover_record(Conn *source, Conn *target, const char *name, Error 
 /* The target must have the replication. */
 extern bool takeover_find(Conn *source, Conn *target, const char *name, Takeover *takeover,
 						  Error *error);
+/* Whether a cutover has succeeded, and nobody has called it off by lifting its fence or with
+ * takeover_call_off. */
+extern bool takeover_stands(Conn *source, Conn *target, const char *name, bool *stands,
+							Error *error);
+/* For a cutover that had no fence to lift. It stays TAKEOVER_POSSIBLE. */
+extern bool takeover_call_off(const Endpoint *target, const char *name, Error *error);
 /* Fails at TAKEOVER_FENCED: for a command that overwrites the target's rows with the source's. */
 extern bool takeover_guard(Takeover takeover, const char *command, Error *error);
 
