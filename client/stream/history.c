@@ -16,13 +16,32 @@ refuse_fork(const char *slot, Error *error)
 	return slot_advise_restart(slot, error);
 }
 
+/* Each line has a timeline, the LSN at which it ended, and the reason. */
+Lsn
+history_timeline_end(char *file, uint32 timeline)
+{
+	Lsn end = LSN_NONE;
+	char *rest = NULL;
+
+	for (char *line = strtok_r(file, "\n", &rest); line != NULL; line = strtok_r(NULL, "\n", &rest))
+	{
+		char *lsn;
+
+		if (strtoul(line, &lsn, 10) != timeline)
+			continue;
+		lsn += strspn(lsn, " \t");
+		lsn[strcspn(lsn, " \t")] = '\0';
+		end = lsn_from(lsn);
+	}
+	return end;
+}
+
 /* Where the server's history leaves this timeline; LSN_NONE if it was never on it. */
 static bool
 find_fork(Conn *replication, uint32 current, uint32 wanted, Lsn *fork, Error *error)
 {
 	char command[64];
 	PGresult *file;
-	char *rest = NULL;
 
 	*fork = LSN_NONE;
 	if (current < wanted)
@@ -31,19 +50,7 @@ find_fork(Conn *replication, uint32 current, uint32 wanted, Lsn *fork, Error *er
 	file = conn_script(replication, command, error);
 	if (file == NULL)
 		return error_wrap(error, "could not read the history of the source's timeline %u", current);
-
-	/* Each line has a timeline, the LSN at which it ended, and the reason. */
-	for (char *line = strtok_r(PQgetvalue(file, 0, 1), "\n", &rest); line != NULL;
-		 line = strtok_r(NULL, "\n", &rest))
-	{
-		char *lsn;
-
-		if (strtoul(line, &lsn, 10) != wanted)
-			continue;
-		lsn += strspn(lsn, " \t");
-		lsn[strcspn(lsn, " \t")] = '\0';
-		*fork = lsn_from(lsn);
-	}
+	*fork = history_timeline_end(PQgetvalue(file, 0, 1), wanted);
 	return conn_discard(file);
 }
 

@@ -37,4 +37,7 @@ history_pass(History *history, const Transaction *transaction, Lsn from)
 	history->time = transaction->time;
 }
 
+/* From the text of a timeline's history file, which it changes. LSN_NONE if that lacks this one. */
+extern Lsn history_timeline_end(char *file, uint32 timeline);
+
 #endif
