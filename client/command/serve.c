@@ -5,8 +5,8 @@
 
 #include "command/parse.h"
 
-static bool
-check_command(const char *const *arguments, Error *error)
+bool
+command_line_check(const char *const *arguments, Error *error)
 {
 	Invocation invocation = {0};
 	int count = 0;
@@ -26,5 +26,5 @@ check_command(const char *const *arguments, Error *error)
 bool
 command_serve(const Options *options, Output *output pg_attribute_unused(), Error *error)
 {
-	return serve_run(&options->serve, check_command, error);
+	return serve_run(&options->serve, command_line_check, error);
 }

@@ -51,4 +51,7 @@ extern bool command_serve(const Options *options, Output *output, Error *error);
 /* Also "capture", "apply" and "stream", which differ only in the sides that their options have. */
 extern bool command_run(const Options *options, Output *output, Error *error);
 
+/* The server's CommandCheck. */
+extern bool command_line_check(const char *const *arguments, Error *error);
+
 #endif

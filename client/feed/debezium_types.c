@@ -13,6 +13,8 @@
 #define MICROS_PER_MONTH (MICROS_PER_DAY / 16 * 487) /* 30.4375 days */
 #define MICRO_DIGITS 6
 #define MILLI_DIGITS 3
+#define FIRST_YEAR_BC 4714
+#define LAST_YEAR 5874897
 #define SMALL_DIGITS 18 /* of a decimal that fits in 64 bits */
 
 /* The JDBC driver's numbers for the infinite timestamps. */
@@ -194,25 +196,28 @@ encode_variable_decimal(StringInfo out, const DebeziumType *type pg_attribute_un
 	return true;
 }
 
-/* Moves *text past the digits and the character after them. */
+/* Moves *text past the digits and the character after them. No server writes more than "most". */
 static int64
-take_number(const char **text)
+take_number(const char **text, int64 most)
 {
 	char *end;
-	int64 number = strtoll(*text, &end, 10);
+	uint64 number = strtoull(*text, &end, 10);
 
 	*text = *end != '\0' ? end + 1 : end;
-	return number;
+	return (int64) Min(number, (uint64) most);
 }
 
-/* Microseconds, from HH:MM:SS.FFFFFF; *text is left after it. */
-static int64
-take_time(const char **text)
+/*
+ * Microseconds, from HH:MM:SS.FFFFFF; *text is left after it. Without its sign, the least interval
+ * is too large for an int64.
+ */
+static uint64
+take_duration(const char **text)
 {
-	int64 hours = take_number(text);
-	int64 minutes = take_number(text);
+	uint64 hours = take_number(text, PG_UINT32_MAX);
+	uint64 minutes = take_number(text, 59);
 	char *end;
-	int64 micros = ((hours * 60 + minutes) * 60 + strtoll(*text, &end, 10)) * MICROS_PER_SECOND;
+	uint64 micros = ((hours * 60 + minutes) * 60 + strtoull(*text, &end, 10)) * MICROS_PER_SECOND;
 
 	end += *end == '.';
 	for (int64 unit = MICROS_PER_SECOND / 10; *end >= '0' && *end <= '9'; unit /= 10)
@@ -221,12 +226,21 @@ take_time(const char **text)
 	return micros;
 }
 
+/* Of a day. */
+static int64
+take_time(const char **text)
+{
+	uint64 micros = take_duration(text);
+
+	return (int64) Min(micros, MICROS_PER_DAY);
+}
+
 /* 1 BC is the year 0. */
 static int64
 take_year(const char **text)
 {
 	bool before = strstr(*text, " BC") != NULL;
-	int64 year = take_number(text);
+	int64 year = take_number(text, before ? FIRST_YEAR_BC : LAST_YEAR);
 
 	return before ? 1 - year : year;
 }
@@ -237,8 +251,8 @@ take_date(const char **text)
 {
 	struct tm date = {.tm_year = (int) take_year(text) - 1900};
 
-	date.tm_mon = (int) take_number(text) - 1;
-	date.tm_mday = (int) take_number(text);
+	date.tm_mon = (int) take_number(text, 12) - 1;
+	date.tm_mday = (int) take_number(text, 31);
 	return timegm(&date) / SECONDS_PER_DAY;
 }
 
@@ -325,7 +339,7 @@ encode_zoned_time(StringInfo out, const DebeziumType *type pg_attribute_unused()
 
 	text += *text != '\0';
 	for (int64 unit = 3600; unit > 0; unit /= 60)
-		micros -= sign * take_number(&text) * unit * MICROS_PER_SECOND;
+		micros -= sign * take_number(&text, 59) * unit * MICROS_PER_SECOND;
 	micros = (micros % MICROS_PER_DAY + MICROS_PER_DAY) % MICROS_PER_DAY;
 	seconds = micros / MICROS_PER_SECOND;
 	appendStringInfo(out, "\"%02d:%02d:%02d.%06d", (int) (seconds / 3600),
@@ -351,10 +365,10 @@ encode_interval(StringInfo out, const DebeziumType *type pg_attribute_unused(), 
 
 		text += *text == '-' || *text == '+';
 		if (text[strspn(text, "0123456789")] == ':')
-			micros += sign * (long double) take_time(&text);
+			micros += sign * (long double) take_duration(&text);
 		else
 		{
-			long double count = sign * (long double) take_number(&text);
+			long double count = sign * (long double) take_number(&text, PG_UINT32_MAX);
 
 			micros += count * (*text == 'y'	  ? 12 * MICROS_PER_MONTH
 							   : *text == 'm' ? MICROS_PER_MONTH

@@ -93,7 +93,7 @@ static bool
 has_query(const Description *desc)
 {
 	DescKind kind = desc_kind(desc);
-	const char *text = desc_flag(desc, "definition") ? desc_text(desc, "definition") : "";
+	const char *text = desc_text(desc, "definition") != NULL ? desc_text(desc, "definition") : "";
 
 	/* In "(x).a", the field may be any table's column. */
 	return kind == DESC_VIEW || kind == DESC_MATVIEW || kind == DESC_RULE ||

@@ -59,12 +59,30 @@ replace_json(json_t **field, json_t *value)
 	*field = value;
 }
 
+/* The number at the end of a job's id names its files. */
+static bool
+are_valid_jobs(const json_t *jobs)
+{
+	foreach_json (job, jobs)
+	{
+		const char *id = field_text(job, "id");
+		const char *dash = id != NULL ? strrchr(id, '-') : NULL;
+
+		if (dash == NULL || strcmp(text_number((int) strtol(dash + 1, NULL, 10)).text, dash + 1) != 0)
+			return false;
+		if (field_text(job, "verb") == NULL || field_text(job, "state") == NULL)
+			return false;
+	}
+	return true;
+}
+
 static bool
 load_state(Supervised *self, Error *error)
 {
 	scoped_text char *path = supervised_path(self, "state.json");
 	json_auto_t *state = json_load_file(path, 0, NULL);
-	const char *wish = field_text(state, "wish");
+	const char *wish =
+		are_valid_jobs(json_object_get(state, "jobs")) ? field_text(state, "wish") : NULL;
 
 	if (state == NULL && access(path, F_OK) != 0 && errno == ENOENT)
 		return true;

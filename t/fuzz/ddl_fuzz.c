@@ -58,7 +58,7 @@ write_statements(Arena *arena, const json_t *change)
 	const Description *after = json_object_get(change, "after");
 	json_auto_t *base = before != NULL ? ddl_mapping_object(&mapping, arena, before) : NULL;
 	json_auto_t *want = after != NULL ? ddl_mapping_object(&mapping, arena, after) : NULL;
-	Script script = {.arena = arena, .target = {180000, "walferry"}, .streamed = true};
+	Script script = {.arena = arena, .target = {.version = 180000, .role = "walferry"}, .streamed = true};
 
 	record_needs_copy(change, &mapping, arena, true);
 	desc_label(arena, after != NULL ? after : before);

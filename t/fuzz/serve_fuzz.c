@@ -6,7 +6,7 @@
 
 #include "json_mutator.h"
 #include "scratch_folder.h"
-#include "command/parse.h"
+#include "command/verbs.h"
 #include "serve/jobs.h"
 #include "serve/journal.h"
 #include "serve/routes.h"
@@ -68,15 +68,7 @@ round_trip_yaml(json_t *object)
 static bool
 check_command(const char *const *arguments, Error *error)
 {
-	Invocation invocation = {0};
-	char *copies[5] = {0};
-
-	for (size_t i = 0; i < lengthof(copies) - 1; i++)
-		copies[i] = arena_strdup(&invocation.arena, arguments[i]);
-	if (parse_command_line(lengthof(copies) - 1, copies, &invocation, error))
-		error_set(error, "not stored");
-	arena_free(&invocation.arena);
-	return false;
+	return command_line_check(arguments, error) && error_set(error, "not stored");
 }
 
 static void
@@ -84,7 +76,8 @@ take_request(const json_t *input)
 {
 	static char full[] = "full";
 	static char read_only[] = "read";
-	static Supervisor supervisor = {.spec = &(const ServeSpec){.hosts = "a.example"}};
+	static const ServeSpec spec = {.hosts = "a.example"};
+	static Supervisor supervisor = {.spec = &spec};
 	scoped_text char *body = scalar_text(json_object_get(input, "body"));
 	scoped_text char *path = psprintf("%s/new.yaml", scratch_folder());
 	Request *request =

@@ -189,10 +189,10 @@ add_column(Description *relation, json_t *column)
 static int
 compare_columns(const void *left, const void *right)
 {
-	const json_t *a = *(json_t *const *) left;
-	const json_t *b = *(json_t *const *) right;
+	int64 a = desc_int(json_array_get(*(json_t *const *) left, 2), "id");
+	int64 b = desc_int(json_array_get(*(json_t *const *) right, 2), "id");
 
-	return (int) (desc_int(json_array_get(a, 2), "id") - desc_int(json_array_get(b, 2), "id"));
+	return (a > b) - (a < b);
 }
 
 static bool
