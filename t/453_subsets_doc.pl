@@ -95,6 +95,10 @@ for (@refused)
 	my $result = $s->walferry('check', '--config', $s->config("\ntables: {$entry}"));
 	like("$result->{exit} $result->{stdout}$result->{stderr}", qr/\A2 .*yaml:2: .*\Q$reason/s, $entry);
 }
+my @feed = ('stream', '--to', PostgreSQL::Test::Utils::tempdir() . '/feed', '--until', 'now', '--config');
+$s->walferry_exits([ @feed, $s->config('tables: {t: {mask: {at: {value: Jan 1 2000}}}}') ],
+	2, qr/Write it as "2000-01-01 00:00:00\+00"/, 'a feed takes a constant only as the server writes it');
+
 my @config = ('--config', $s->config(<<~'YAML'));
 	tables:
 	  t:

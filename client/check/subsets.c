@@ -57,15 +57,38 @@ check_use(const Masked *self, const char *use, const char *object)
 		finding_detail(finding, "That is %s.", object);
 }
 
+/*
+ * Changes carry the constant as the config has it. A database reads any spelling, but a feed, also
+ * one from a trail, knows only the server's own.
+ */
+static void
+check_spelling(const Masked *self, const char *printed, const char *as_text)
+{
+	const ReplicationSpec *spec = self->check->spec;
+	const char *value = self->mask->value;
+
+	if ((spec->feed.to == NULL && spec->trail == NULL) || value == NULL ||
+		strcmp(value, printed) == 0 || (as_text != NULL && strcmp(value, as_text) == 0))
+		return;
+	finding_fix(fault(self, SEVERITY_CONFIG, "mask-type", "is not spelled as the server writes it"),
+				"Write it as \"%s\".", printed);
+}
+
 /* The query's error is the verdict. */
 static bool
 check_constant(const Masked *self, Error *error)
 {
-	scoped_text char *query = psprintf("SELECT $1::text::%s IS NULL", self->column->type);
+	scoped_text char *query =
+		psprintf("SELECT v, v::text FROM (SELECT $1::text::%s) constant (v)", self->column->type);
+	scoped_result PGresult *result =
+		conn_select(self->check->source, error, query, self->mask->value);
 	Finding *finding;
 
-	if (conn_run(self->check->source, error, query, self->mask->value))
+	if (result != NULL)
+	{
+		check_spelling(self, result_text(result, 0, 0), result_text(result, 0, 1));
 		return true;
+	}
 	if (!error_is_refusal(error))
 		return false;
 	finding = fault(self, SEVERITY_CONFIG, "mask-type", "does not fit its type");
