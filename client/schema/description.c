@@ -128,6 +128,21 @@ desc_keyword(const Description *desc)
 										 : kinds[desc_kind(desc)].keyword;
 }
 
+/* Of a description or one of its members. A record of format 1 may have nulls. */
+static bool
+has_valid_texts(const Description *desc)
+{
+	const char *field;
+	json_t *value;
+
+	json_object_foreach (unconstify(Description *, desc), field, value)
+	{
+		if (holds_sql(field) && !json_is_string(value) && !json_is_null(value))
+			return false;
+	}
+	return true;
+}
+
 bool
 desc_is_valid(const Description *desc)
 {
@@ -142,9 +157,11 @@ desc_is_valid(const Description *desc)
 
 	desc_foreach_member (desc, member)
 	{
-		if (desc_text(member, "name") == NULL)
+		if (desc_text(member, "name") == NULL || !has_valid_texts(member))
 			return false;
 	}
+	if (!has_valid_texts(desc))
+		return false;
 	if (kind == DESC_OTHER || kind == DESC_DEFAULT_PRIVILEGES)
 		return desc_text(desc, "name") != NULL &&
 			   desc_text(desc, kind == DESC_OTHER ? "keyword" : "role") != NULL;
