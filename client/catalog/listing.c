@@ -23,18 +23,17 @@ listing_load(Conn *conn, Listing *listing, Error *error)
 			continue;
 		listing->count++;
 		table->oid = (Oid) result_int(result, row, 0);
-		table->lineage = lineage_from_json(&listing->arena, result_text(result, row, 12));
+		table->lineage = lineage_from_json(&listing->arena, result_text(result, row, 11));
 		table->table = table->lineage.names[0];
 		table->partitioned = result_bool(result, row, 3);
 		table->unlogged = result_bool(result, row, 4);
 		table->row_security = result_bool(result, row, 5);
 		table->identity = result_text(result, row, 6)[0];
 		table->has_key = result_bool(result, row, 7);
-		table->filenode = (Oid) result_int(result, row, 8);
-		table->pages = Max(result_int(result, row, 9), 0);
-		table->in_extension = result_bool(result, row, 10);
-		table->hashed_level = (int) result_int(result, row, 13);
-		table->extension_filter = arena_strdup(&listing->arena, result_text(result, row, 11));
+		table->pages = Max(result_int(result, row, 8), 0);
+		table->in_extension = result_bool(result, row, 9);
+		table->hashed_level = (int) result_int(result, row, 12);
+		table->extension_filter = arena_strdup(&listing->arena, result_text(result, row, 10));
 	}
 	qsort(listing->tables, listing->count, sizeof(ListedTable), table_name_order);
 	return true;

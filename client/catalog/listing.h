@@ -30,7 +30,6 @@ typedef struct ListedTable
 	bool row_security; /* policies would hide rows from this role */
 	char identity;	   /* pg_class.relreplident */
 	bool has_key;	   /* the identity is a usable index, or FULL with a usable primary key */
-	Oid filenode;	   /* as pg_class has it */
 	int64 pages;	   /* the planner's estimate, or once it is offered the heap's */
 
 	/*

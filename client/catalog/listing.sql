@@ -2,7 +2,7 @@
 SELECT c.oid, n.nspname, c.relname, c.relkind = 'p', c.relpersistence = 'u',
        c.relrowsecurity AND row_security_active(c.oid), c.relreplident,
        EXISTS (SELECT FROM pg_index i WHERE %s),
-       c.relfilenode, c.relpages, e.oid IS NOT NULL, e.extcondition[array_position(e.extconfig, c.oid)],
+       c.relpages, e.oid IS NOT NULL, e.extcondition[array_position(e.extconfig, c.oid)],
        coalesce(lineage.names, json_build_array(n.nspname, c.relname)), lineage.hashed
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "copy/workers.h"
+#include "copy/progress.h"
 #include "state/state.h"
 #include "copy/index_progress.sql.h"
 

@@ -9,13 +9,13 @@
 #include "schema/follow/replay.h"
 
 const char *
-replay_label(Replay *self, const Description *desc)
+replay_label(DdlReplay *self, const Description *desc)
 {
 	return desc_label(&self->follower->arena, desc);
 }
 
 bool
-replay_run_script(Replay *self, const Description *desc, Error *error)
+replay_run_script(DdlReplay *self, const Description *desc, Error *error)
 {
 	Script script = self->script;
 	bool ok = copy_again_run_script(self->follower, &script, desc, error) &&
@@ -26,7 +26,7 @@ replay_run_script(Replay *self, const Description *desc, Error *error)
 }
 
 bool
-replay_find(Replay *self, Error *error)
+replay_find(DdlReplay *self, Error *error)
 {
 	Conn *target = self->follower->target;
 	const Description *sides[] = {self->base, self->want};
@@ -74,7 +74,7 @@ is_mapped_schema(const Mapping *mapping, const Description *schema)
 }
 
 static bool
-drop_object(Replay *self, Error *error)
+drop_object(DdlReplay *self, Error *error)
 {
 	const Description *before = self->object->before;
 	DdlFollower *follower = self->follower;
@@ -117,7 +117,7 @@ has_only_moved(const Description *base, const Description *want)
 
 /* A schema is renamed only if it is this schema alone. Otherwise its objects move one by one. */
 static bool
-choose_schema(Replay *self, Error *error)
+choose_schema(DdlReplay *self, Error *error)
 {
 	const Mapping *mapping = self->follower->mapping;
 	Lookup other;
@@ -138,7 +138,7 @@ choose_schema(Replay *self, Error *error)
 
 /* Whether to make an object that the target does not have. */
 static bool
-is_wanted(const Replay *self)
+is_wanted(const DdlReplay *self)
 {
 	const Description *want = self->want;
 
@@ -164,7 +164,7 @@ has_grave_statement(const DdlStatement *statement)
 
 /* A REVOKE succeeds, and does nothing, where another role has granted the privilege. */
 static bool
-check_revoked(Replay *self, Error *error)
+check_revoked(DdlReplay *self, Error *error)
 {
 	Script again = follower_script(self->follower);
 	Lookup now;
@@ -185,7 +185,7 @@ check_revoked(Replay *self, Error *error)
 }
 
 static bool
-write_change(Replay *self, Error *error)
+write_change(DdlReplay *self, Error *error)
 {
 	const Description *have = self->lookup.found;
 	DescKind kind = desc_kind(self->want);
@@ -233,7 +233,7 @@ write_change(Replay *self, Error *error)
 
 /* For an object that has come into the config, and of which too little is known to make it. */
 static bool
-leave_to_copy(Replay *self, Error *error)
+leave_to_copy(DdlReplay *self, Error *error)
 {
 	if (desc_is_leaf(self->want))
 		return replay_track_table(self, false, error);
@@ -247,7 +247,7 @@ leave_to_copy(Replay *self, Error *error)
 }
 
 static bool
-change_object(Replay *self, Error *error)
+change_object(DdlReplay *self, Error *error)
 {
 	DescKind kind = desc_kind(self->want);
 	bool ours = true;
@@ -288,7 +288,7 @@ change_object(Replay *self, Error *error)
 }
 
 static bool
-replay(Replay *self, Error *error)
+replay(DdlReplay *self, Error *error)
 {
 	DdlFollower *follower = self->follower;
 	const ObjectChange *object = self->object;
@@ -308,11 +308,12 @@ replay(Replay *self, Error *error)
 bool
 replay_change(DdlFollower *follower, const ObjectChange *object, Error *error)
 {
-	Replay self = {.follower = follower,
-				   .object = object,
-				   .base = ddl_mapping_object(follower->mapping, &follower->arena, object->before),
-				   .want = ddl_mapping_object(follower->mapping, &follower->arena, object->after),
-				   .script = follower_script(follower)};
+	DdlReplay self = {
+		.follower = follower,
+		.object = object,
+		.base = ddl_mapping_object(follower->mapping, &follower->arena, object->before),
+		.want = ddl_mapping_object(follower->mapping, &follower->arena, object->after),
+		.script = follower_script(follower)};
 	const Description *either = object->after != NULL ? object->after : object->before;
 	bool shared = (object->after != NULL ? self.want : self.base) != NULL &&
 				  mapping_any_subset(follower->mapping, subset_has_marks) != NULL;

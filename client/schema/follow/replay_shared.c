@@ -79,7 +79,7 @@ differs_in_rules_only(const json_t *essence)
 }
 
 static Timing
-choose_timing(const Replay *self, const json_t *before, const json_t *after)
+choose_timing(const DdlReplay *self, const json_t *before, const json_t *after)
 {
 	const Description *base = self->base;
 	const Description *want = self->want;
@@ -121,7 +121,7 @@ move_to(Description *table, TableName place)
 
 /* Another source may have renamed it. */
 static void
-find_table(Replay *self, const Turn *turn)
+find_table(DdlReplay *self, const Turn *turn)
 {
 	bool renames = self->base != NULL && self->want != NULL &&
 				   !table_name_equal(desc_relation(self->base), desc_relation(self->want));
@@ -143,7 +143,7 @@ find_table(Replay *self, const Turn *turn)
 /* Puts the columns under the names that they have on the target, and notes this source's renames.
  */
 static bool
-find_columns(Replay *self, Error *error)
+find_columns(DdlReplay *self, Error *error)
 {
 	DdlFollower *follower = self->follower;
 	const char *table = script_format(&self->script, "%N", self->base);
@@ -175,7 +175,7 @@ find_columns(Replay *self, Error *error)
 }
 
 static const char *
-relation_of(Replay *self)
+relation_of(DdlReplay *self)
 {
 	const Description *either = self->want != NULL ? self->want : self->base;
 
@@ -207,7 +207,7 @@ renames_member(const ObjectChange *object)
 
 /* While this source lagged, its labels may have stood for others on the target. */
 static bool
-copy_enum_users(Replay *self, Error *error)
+copy_enum_users(DdlReplay *self, Error *error)
 {
 	DdlFollower *follower = self->follower;
 	scoped_result PGresult *type =
@@ -240,7 +240,7 @@ copy_enum_users(Replay *self, Error *error)
 
 /* The last source does not tighten a rule that another has since loosened again. */
 static bool
-check_undone(Replay *self, const DigestText *opposite, Error *error)
+check_undone(DdlReplay *self, const DigestText *opposite, Error *error)
 {
 	DdlFollower *follower = self->follower;
 	Turn turn;
@@ -253,7 +253,7 @@ check_undone(Replay *self, const DigestText *opposite, Error *error)
 }
 
 bool
-replay_take_turn(Replay *self, Error *error)
+replay_take_turn(DdlReplay *self, Error *error)
 {
 	DdlFollower *follower = self->follower;
 	json_auto_t *before = essence_of(self->base, self->want);
@@ -280,7 +280,7 @@ replay_take_turn(Replay *self, Error *error)
 }
 
 bool
-replay_end_turn(Replay *self, Error *error)
+replay_end_turn(DdlReplay *self, Error *error)
 {
 	const ObjectChange *object = self->object;
 	bool renames = relation_of(self) != NULL && object->before != NULL && object->after != NULL &&
@@ -293,7 +293,7 @@ replay_end_turn(Replay *self, Error *error)
 
 /* One that this source has dropped and the others still have gives up its name. */
 static bool
-free_name(Replay *self, const char *table, const char *name, Error *error)
+free_name(DdlReplay *self, const char *table, const char *name, Error *error)
 {
 	DdlFollower *follower = self->follower;
 	scoped_text char *aside = NULL;
@@ -312,7 +312,7 @@ free_name(Replay *self, const char *table, const char *name, Error *error)
 }
 
 static bool
-prepare_column(Replay *self, const char *table, const Description *wanted, Error *error)
+prepare_column(DdlReplay *self, const char *table, const Description *wanted, Error *error)
 {
 	DdlFollower *follower = self->follower;
 	const Description *had = desc_member(self->base, wanted, "id");
@@ -325,7 +325,7 @@ prepare_column(Replay *self, const char *table, const Description *wanted, Error
 }
 
 bool
-replay_share_columns(Replay *self, Error *error)
+replay_share_columns(DdlReplay *self, Error *error)
 {
 	const char *rows = replay_own_rows(self);
 	const char *table = self->lookup.found != NULL && rows[0] != '\0'

@@ -12,7 +12,7 @@
 #include "state/sharing.h"
 
 bool
-replay_is_spread(const Replay *self)
+replay_is_spread(const DdlReplay *self)
 {
 	Lineage lineage = desc_lineage(&self->follower->arena, self->object->before);
 
@@ -27,14 +27,14 @@ replay_is_spread(const Replay *self)
 }
 
 static const Subset *
-subset_of(const Replay *self, const Description *table)
+subset_of(const DdlReplay *self, const Description *table)
 {
 	return mapping_plan(self->follower->mapping, desc_lineage(&self->follower->arena, table))
 		.subset;
 }
 
 const char *
-replay_own_rows(const Replay *self)
+replay_own_rows(const DdlReplay *self)
 {
 	const ObjectChange *object = self->object;
 
@@ -43,14 +43,14 @@ replay_own_rows(const Replay *self)
 }
 
 static bool
-is_shared(Replay *self, const Description *table, bool *shared, Error *error)
+is_shared(DdlReplay *self, const Description *table, bool *shared, Error *error)
 {
 	return sharing_within(self->follower->target, self->follower->name,
 						  script_format(&self->script, "%N", table), shared, error);
 }
 
 bool
-replay_keep_columns(Replay *self, Error *error)
+replay_keep_columns(DdlReplay *self, Error *error)
 {
 	Delta delta = {self->lookup.found, self->base, self->want};
 	json_t *known = json_object_get(self->base, "members");
@@ -91,7 +91,7 @@ replay_keep_columns(Replay *self, Error *error)
 
 /* This source's rows go now, and the table with those of the last. */
 static bool
-drop_marked(Replay *self, bool *kept, Error *error)
+drop_marked(DdlReplay *self, bool *kept, Error *error)
 {
 	DdlFollower *follower = self->follower;
 	const char *table = script_format(&self->script, "%N", self->base);
@@ -116,7 +116,7 @@ drop_marked(Replay *self, bool *kept, Error *error)
 }
 
 bool
-replay_keep_table(Replay *self, bool *kept, Error *error)
+replay_keep_table(DdlReplay *self, bool *kept, Error *error)
 {
 	const Description *before = self->object->before;
 
@@ -155,7 +155,7 @@ replay_keep_table(Replay *self, bool *kept, Error *error)
 }
 
 bool
-replay_leave_table(Replay *self, Error *error)
+replay_leave_table(DdlReplay *self, Error *error)
 {
 	DdlFollower *follower = self->follower;
 	Description *detached;
@@ -183,7 +183,7 @@ replay_leave_table(Replay *self, Error *error)
 /* A column that is generated from an excluded one is left out with it, and a record does not say
  * from which. */
 static bool
-was_withheld(Replay *self, const Description *column)
+was_withheld(DdlReplay *self, const Description *column)
 {
 	const Description *base = desc_member(self->base, column, "id");
 
@@ -197,7 +197,7 @@ was_withheld(Replay *self, const Description *column)
 }
 
 static bool
-check_marks(Replay *self, Error *error)
+check_marks(DdlReplay *self, Error *error)
 {
 	const ObjectChange *object = self->object;
 
@@ -212,7 +212,7 @@ check_marks(Replay *self, Error *error)
 }
 
 bool
-replay_check_withheld(Replay *self, Error *error)
+replay_check_withheld(DdlReplay *self, Error *error)
 {
 	const ObjectChange *object = self->object;
 
@@ -235,7 +235,7 @@ replay_check_withheld(Replay *self, Error *error)
 }
 
 static bool
-has_rows(Replay *self, bool *found, Error *error)
+has_rows(DdlReplay *self, bool *found, Error *error)
 {
 	const char *sql = script_format(&self->script, "SELECT FROM %N %s LIMIT 1", self->want,
 									replay_own_rows(self));
@@ -244,7 +244,7 @@ has_rows(Replay *self, bool *found, Error *error)
 }
 
 static bool
-note_own_rows(Replay *self, Error *error)
+note_own_rows(DdlReplay *self, Error *error)
 {
 	DdlFollower *follower = self->follower;
 	bool found;
@@ -265,7 +265,7 @@ note_own_rows(Replay *self, Error *error)
 }
 
 bool
-replay_adopt_table(Replay *self, bool *ours, Error *error)
+replay_adopt_table(DdlReplay *self, bool *ours, Error *error)
 {
 	DdlFollower *follower = self->follower;
 	json_t *known;
@@ -303,7 +303,7 @@ replay_adopt_table(Replay *self, bool *ours, Error *error)
  * whoever marks a column as "judged".
  */
 static bool
-may_get_other_values(Replay *self, Delta column, bool *other, Error *error)
+may_get_other_values(DdlReplay *self, Delta column, bool *other, Error *error)
 {
 	bool rewritten = layout_file_changed(layout_of(self->base), layout_of(self->want));
 	bool same = true;
@@ -328,7 +328,7 @@ may_get_other_values(Replay *self, Delta column, bool *other, Error *error)
 
 /* Sets *again if the rows must come from the source, since the target cannot work them out. */
 static bool
-check_old_rows(Replay *self, bool *again, Error *error)
+check_old_rows(DdlReplay *self, bool *again, Error *error)
 {
 	Delta delta = {self->lookup.found, self->base, self->want};
 	const Description *column = NULL;
@@ -361,7 +361,7 @@ check_old_rows(Replay *self, bool *again, Error *error)
 
 /* A partition that joins or leaves a hash of OIDs takes other rows with it than on the source. */
 static bool
-check_spread(Replay *self, TrackedTable *now, Error *error)
+check_spread(DdlReplay *self, TrackedTable *now, Error *error)
 {
 	DdlFollower *follower = self->follower;
 	const ObjectChange *object = self->object;
@@ -382,7 +382,7 @@ check_spread(Replay *self, TrackedTable *now, Error *error)
 }
 
 bool
-replay_track_table(Replay *self, bool ours, Error *error)
+replay_track_table(DdlReplay *self, bool ours, Error *error)
 {
 	const ObjectChange *object = self->object;
 	TrackedTable now = self->tracking;
