@@ -68,7 +68,8 @@ are_valid_jobs(const json_t *jobs)
 		const char *id = field_text(job, "id");
 		const char *dash = id != NULL ? strrchr(id, '-') : NULL;
 
-		if (dash == NULL || strcmp(text_number((int) strtol(dash + 1, NULL, 10)).text, dash + 1) != 0)
+		if (dash == NULL ||
+			strcmp(text_number((int) strtol(dash + 1, NULL, 10)).text, dash + 1) != 0)
 			return false;
 		if (field_text(job, "verb") == NULL || field_text(job, "state") == NULL)
 			return false;

@@ -58,7 +58,8 @@ write_statements(Arena *arena, const json_t *change)
 	const Description *after = json_object_get(change, "after");
 	json_auto_t *base = before != NULL ? ddl_mapping_object(&mapping, arena, before) : NULL;
 	json_auto_t *want = after != NULL ? ddl_mapping_object(&mapping, arena, after) : NULL;
-	Script script = {.arena = arena, .target = {.version = 180000, .role = "walferry"}, .streamed = true};
+	Script script = {
+		.arena = arena, .target = {.version = 180000, .role = "walferry"}, .streamed = true};
 
 	record_needs_copy(change, &mapping, arena, true);
 	desc_label(arena, after != NULL ? after : before);
@@ -73,7 +74,8 @@ static void
 read_record(const char *text)
 {
 	Column columns[] = {{.name = "format"}, {.name = "body"}};
-	Relation relation = {.table = {"walferry", "ddl_records"}, .column_count = 2, .columns = columns};
+	Relation relation = {
+		.table = {"walferry", "ddl_records"}, .column_count = 2, .columns = columns};
 	Value row[] = {{"2", 1}, {text, (int32) strlen(text)}};
 	Error error;
 	json_auto_t *body =

@@ -17,7 +17,8 @@ follow_input_record(Feed *feed, const json_t *body)
 {
 	scoped_text char *text = json_dumps(body, JSON_ENCODE_ANY);
 	Column columns[] = {{.name = "format"}, {.name = "body"}};
-	Relation relation = {.table = {"walferry", "ddl_records"}, .column_count = 2, .columns = columns};
+	Relation relation = {
+		.table = {"walferry", "ddl_records"}, .column_count = 2, .columns = columns};
 	Value row[] = {{"2", 1}, {text, text != NULL ? (int32) strlen(text) : VALUE_NULL}};
 	Error error;
 

@@ -61,8 +61,9 @@ apply_masks(Arena *arena, MaskedType type, const char *text)
 
 	for (Mask mask = {.kept = 4}; mask.kind <= MASK_KEEP_LAST; mask.kind++)
 	{
-		const char *masked =
-			mask_misfit(&mask, type) == NULL ? masker_apply(masker, &mask, type, text, arena) : NULL;
+		const char *masked = mask_misfit(&mask, type) == NULL
+								 ? masker_apply(masker, &mask, type, text, arena)
+								 : NULL;
 
 		if (masked != NULL && !is_utf8(masked))
 			abort();
