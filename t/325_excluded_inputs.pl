@@ -68,7 +68,7 @@ subtest 'a column that ceases to be generated' => sub {
 	my $s = prepare('ungenerated');
 	$s->sync('--config', $s->config($CONFIG));
 	$s->source_sql(q{ALTER TABLE people ALTER email_lc DROP EXPRESSION; UPDATE people SET n = 5});
-	$s->walferry_exits([ qw(run --until now --config), $s->config($CONFIG) ], 4, qr/column "email_lc".*Exclude it/s);
+	$s->walferry_exits([ qw(run --until now --config), $s->config($CONFIG) ], 4, qr/people.email_lc may have values that were generated/);
 	$s->sync('--config', $s->config($CONFIG =~ s/email/email, email_lc/r));
 	is($s->target_sql('SELECT * FROM people'), '1|5|10', 'stays out once the config names it');
 	$s->finish;

@@ -1,5 +1,6 @@
 #include "postgres_fe.h"
 
+#include "catalog/definition.h"
 #include "catalog/generated.h"
 #include "config/mapping.h"
 
@@ -201,6 +202,29 @@ mapping_withhold(Conn *conn, const Mapping *mapping, Listing *listing, Error *er
 			return false;
 	}
 	return true;
+}
+
+bool
+mapping_list_definitions(Conn *conn, const Mapping *mapping, Listing *listing, Error *error)
+{
+	bool ok = conn_run_script(conn, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", error) &&
+			  mapping_list_tables(conn, mapping, listing, error) &&
+			  mapping_withhold(conn, mapping, listing, error) &&
+			  definitions_attach(conn, listing, false, error);
+
+	conn_rollback(conn);
+	return ok;
+}
+
+bool
+mapping_excludes_columns(const Mapping *mapping)
+{
+	foreach_item (entry, mapping->tables, mapping->table_count)
+	{
+		if (entry->exclude_columns.count > 0)
+			return true;
+	}
+	return false;
 }
 
 bool

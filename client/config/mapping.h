@@ -85,6 +85,12 @@ extern const char *mapping_target_column(const TablePlan *config, const char *co
 /* As listing_load, and marks the tables that the mapping includes. */
 extern bool mapping_list_tables(Conn *conn, const Mapping *mapping, Listing *listing, Error *error);
 
+extern bool mapping_excludes_columns(const Mapping *mapping);
+
+/* Under one snapshot: the tables, their withheld columns, and the included ones' definitions. */
+extern bool mapping_list_definitions(Conn *conn, const Mapping *mapping, Listing *listing,
+									 Error *error);
+
 /* Sets "withheld" of its tables: the excluded columns, and those that are generated from them. */
 extern bool mapping_withhold(Conn *conn, const Mapping *mapping, Listing *listing, Error *error);
 

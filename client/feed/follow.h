@@ -78,9 +78,6 @@ typedef struct Look
 	int64 next;
 } Look;
 
-/* Reads a listing with definitions. */
-extern bool look_list_tables(const Feed *feed, Listing *listing, Error *error);
-
 /* At a boundary: reads the catalog if it is time, and follows it once the position allows that. */
 extern bool look_around(Look *look, Feed *feed, Error *error);
 extern void look_end(Look *look);

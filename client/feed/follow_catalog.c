@@ -79,7 +79,7 @@ mark_filled(const Feed *feed, const Definition *known, Definition *today, Lineag
 		const char *name = field_text(column, "name");
 
 		if (field_number(column, "number") > field_number(known, "width") &&
-			!withheld_has(known, field_number(column, "number")) &&
+			withheld_find(known, field_number(column, "number")) == NULL &&
 			same_field(known, today, "file") && !field_flag(column, "generated") &&
 			definition_column_named(known, name) == NULL && subset_mask(subset, name) == NULL)
 			json_add(column, "{sb}", "filled", true);
@@ -222,20 +222,6 @@ read_digest(Conn *source, char **digest, Error *error)
 	return true;
 }
 
-bool
-look_list_tables(const Feed *feed, Listing *listing, Error *error)
-{
-	const Mapping *mapping = &feed->spec->mapping;
-	Conn *source = feed->source;
-	bool ok = conn_run_script(source, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", error) &&
-			  mapping_list_tables(source, mapping, listing, error) &&
-			  mapping_withhold(source, mapping, listing, error) &&
-			  definitions_attach(source, listing, false, error);
-
-	conn_rollback(source);
-	return ok;
-}
-
 static bool
 read_catalog(Look *look, const Feed *feed, Error *error)
 {
@@ -249,7 +235,7 @@ read_catalog(Look *look, const Feed *feed, Error *error)
 	pg_free(look->digest);
 	look->digest = pg_strdup(digest);
 	look->version = feed->version;
-	return look_list_tables(feed, &look->listing, error) &&
+	return mapping_list_definitions(source, &feed->spec->mapping, &look->listing, error) &&
 		   source_now(source, &look->ripe_at, error);
 }
 

@@ -157,8 +157,8 @@ write_change(Writing *self, const Transaction *transaction, const Change *change
 		return write_shown(self, entry, transaction, change, &batch->arena, error);
 	shown = *change;
 	shown.relation = batch_hold(batch, entry->shown);
-	withheld_narrow_row(entry, shown.new_row);
-	withheld_narrow_row(entry, shown.old_row);
+	withheld_narrow_row(entry->shown, entry->sources, shown.new_row);
+	withheld_narrow_row(entry->shown, entry->sources, shown.old_row);
 	return write_shown(self, entry, transaction, &shown, &batch->arena, error);
 }
 

@@ -88,6 +88,9 @@ extern bool beside_wait(Replication *copy, Conn *target, Lsn lsn, Lsn *position,
  * subsets.c, once the state is loaded.
  */
 
+/* After the config has been checked: renews what the sink remembers of excluded columns. */
+extern bool subsets_renew_exclusions(Replication *self, Error *error);
+
 /* Replaces *bindings, which may be NULL. */
 extern bool subsets_load(Replication *self, Bindings **bindings, Error *error);
 

@@ -155,6 +155,8 @@ start(Replication *self, Error *error)
 	if (!started && !(sink->claim(sink, error) && subsets_renew(self, error) &&
 					  slot_prepare_source(self, error)))
 		return false;
+	if (!subsets_renew_exclusions(self, error))
+		return false;
 	return self->spec.until != UNTIL_NOW || self->until != LSN_NONE ||
 		   source_now(self->source, &self->until, error);
 }
@@ -169,9 +171,10 @@ create_decoder(const Replication *self, const SlotStream *stream, const Bindings
 	bool plugin = stream->kind != DECODER_PGOUTPUT;
 	Decoder *decoder;
 
-	/* An open transaction would wait in a file, without its masks. */
-	bool asks_open =
-		stream->blocks_failed != NULL && !*stream->blocks_failed && !spec->source->has_masks;
+	/* An open transaction would wait in a file, with any value that the client is to keep back. */
+	bool keeps_back = spec->source->has_masks || mapping_excludes_columns(mapping) ||
+					  bindings_guard_backlog(bindings);
+	bool asks_open = stream->blocks_failed != NULL && !*stream->blocks_failed && !keeps_back;
 
 	if (plugin)
 	{
@@ -187,13 +190,14 @@ create_decoder(const Replication *self, const SlotStream *stream, const Bindings
 		if (asks_open)
 			pgoutput_ask_open(decoder);
 	}
-	if (decoder == NULL || !narrows)
+	if (decoder == NULL || !(narrows || bindings_guard_backlog(bindings)))
 		return decoder;
 	return subset_decoder_wrap(decoder, (SubsetStream){.source = stream->endpoint,
 													   .encoding = encoding,
 													   .mapping = mapping,
 													   .bindings = bindings,
 													   .bind = record_bind_tables,
+													   .numbers_columns = plugin,
 													   .filters_by_name = plugin,
 													   .completes_rows = spec->target == NULL});
 }
@@ -239,8 +243,7 @@ open_reader(Replication *self, History *stored, History *history, Error *error)
 	ChangeReader *reader;
 
 	if (!self->sink->load_history(self->sink, stored, &stream.highest, error) ||
-		(mapping_any_subset(&self->spec.mapping, subset_narrows) != NULL &&
-		 !subsets_load(self, &bindings, error)))
+		!subsets_load(self, &bindings, error))
 		return NULL;
 	*history = *stored;
 	reader = open_decoded(self, stream, bindings, encoding, history, error);

@@ -7,13 +7,14 @@
 #include "check/preflight.h"
 #include "replication/origin.h"
 #include "state/tables.h"
+#include "stream/exclusions.h"
 
 bool
 subsets_load(Replication *self, Bindings **bindings, Error *error)
 {
 	json_decref(*bindings);
 	*bindings = NULL;
-	return (!self->state.mapped && mapping_any_subset(&self->spec.mapping, NULL) == NULL) ||
+	return (!self->state.exists && mapping_is_empty(&self->spec.mapping)) ||
 		   self->sink->load_bindings(self->sink, bindings, error);
 }
 
@@ -51,6 +52,27 @@ accept_change(const Replication *self, const Bindings *stored, Error *error)
 	quiet.warned = true;
 	return (self->source == NULL || preflight_names(self->source, &quiet, &self->state, error)) &&
 		   check_marks(self, stored, error);
+}
+
+/* A feed has them in its definitions. */
+bool
+subsets_renew_exclusions(Replication *self, Error *error)
+{
+	const Mapping *mapping = &self->spec.mapping;
+	scoped(rebinding_free) Rebinding renewed = {0};
+	json_auto_t *stored = NULL;
+
+	if (!subsets_load(self, &stored, error))
+		return false;
+	if (self->spec.feed.to != NULL ||
+		(!exclusions_exist(stored) && !mapping_excludes_columns(mapping)))
+		return true;
+	if (!exclusions_renew(self->source, mapping, stored, self->state.position, &renewed, error))
+		return false;
+	if (renewed.changed_count > 0)
+		log_info("copying %d table%s again, where an excluded column and another have had one name",
+				 renewed.changed_count, text_plural(renewed.changed_count));
+	return self->sink->store_bindings(self->sink, &renewed, error);
 }
 
 bool

@@ -15,6 +15,7 @@
 #include "schema/follow/ddl.h"
 #include "schema/follow/record.h"
 #include "sink/sink.h"
+#include "stream/exclusions.h"
 #include "stream/publication.h"
 #include "copy/roles.h"
 #include "state/unkeyed.h"
@@ -465,21 +466,22 @@ choose_ties(const Sink *sink, Ties *ties, Error *error)
 }
 
 static bool
-bind_tables(const Sink *sink, Conn *target, const Change *records, int count, Error *error)
+bind_tables(const Sink *sink, Conn *target, Lsn lsn, const Change *records, int count, Error *error)
 {
 	const ReplicationSpec *spec = sink->spec;
 	json_auto_t *bindings = NULL;
 	bool added = false;
 
-	if (sink->source == NULL || mapping_any_subset(&spec->mapping, subset_narrows) == NULL)
+	if (sink->source == NULL)
 		return true;
 	if (!bindings_load(target, spec->name, &bindings, error))
 		return false;
-	foreach_item (record, records, count)
+	foreach_item (record, records, bindings != NULL ? count : 0)
 	{
-		if (!record_bind_tables(record, &spec->mapping, bindings, &added, error))
+		if (!record_bind_tables(record, lsn, &spec->mapping, bindings, &added, error))
 			return false;
 	}
+	exclusions_forget_guesses(bindings);
 	return !added || bindings_store(target, spec->name, bindings, error);
 }
 
@@ -494,7 +496,7 @@ handle_records(void *context, Conn *target, const Transaction *transaction, cons
 	if (sink->state->copies_roles && sink->source != NULL &&
 		!roles_copy(sink->source, target, error))
 		return false;
-	return bind_tables(sink, target, records, count, error) &&
+	return bind_tables(sink, target, transaction->lsn, records, count, error) &&
 		   ddl_handle_records(&options, target, transaction, records, count, error);
 }
 

@@ -12,6 +12,7 @@
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "sink/appending.h"
+#include "stream/exclusions.h"
 #include "trail/folder.h"
 #include "trail/reader.h"
 #include "trail/tail.h"
@@ -184,8 +185,11 @@ describe(AppendingSink *appending, const CopySource *source, Error *error)
 
 	pg_free(self->dump.data);
 	initStringInfo(&self->dump);
-	return source->read_dump(source->context, &self->dump, error) &&
-		   extract_define(source->extract, true, error);
+	if (!source->read_dump(source->context, &self->dump, error) ||
+		!extract_define(source->extract, true, error))
+		return false;
+	exclusions_learn(appending->tables->bindings, self->writer.mapping, &source->manifest->listing);
+	return true;
 }
 
 static bool

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "catalog/generated.h"
 #include "state/notes.h"
-#include "stream/bindings.h"
+#include "stream/exclusions.h"
 #include "stream/slot.h"
 
 #define BINDINGS_VERSION 1
@@ -13,6 +13,18 @@ bool
 bindings_are_known(const Bindings *bindings)
 {
 	return field_number(bindings, "version") == BINDINGS_VERSION;
+}
+
+Bindings *
+bindings_create(void)
+{
+	return json_pack("{si s{} s{} s{}}", "version", BINDINGS_VERSION, "entries", "marks", "tables");
+}
+
+bool
+bindings_guard_backlog(const Bindings *bindings)
+{
+	return json_object_get(bindings, "lapsed") != NULL || exclusions_exist(bindings);
 }
 
 bool
@@ -157,7 +169,8 @@ lsn_field(const json_t *object, const char *field)
 Lsn
 bindings_since(const Bindings *bindings, Oid table)
 {
-	return lsn_field(find_table(bindings, table), "since");
+	return Max(lsn_field(find_table(bindings, table), "since"),
+			   lsn_field(json_object_get(bindings, "lapsed"), text_number(table).text));
 }
 
 void
@@ -251,9 +264,19 @@ bindings_check_table(const Bindings *bindings, const Mapping *mapping, Lineage l
 
 	if (earlier != NULL && mapping_subset(mapping, lineage) == &subset_whole)
 		return bindings_refuse_table(table->table, earlier, error);
-	return subset_check_masks(plan.subset, table, error) &&
+	return exclusions_check_table(bindings, mapping, lineage, table, error) &&
+		   subset_check_masks(plan.subset, table, error) &&
 		   (earlier != plan.subset ||
 			check_columns(bindings_columns(bindings, table->oid), &plan, table, error));
+}
+
+static bool
+same_part(const Bindings *a, const Bindings *b, const char *part)
+{
+	const json_t *one = json_object_get(a, part);
+	const json_t *other = json_object_get(b, part);
+
+	return json_object_size(one) + json_object_size(other) == 0 || json_equal(one, other);
 }
 
 bool
@@ -261,9 +284,7 @@ bindings_check_config(const Bindings *bindings, const Mapping *mapping, Error *e
 {
 	json_auto_t *own = bindings_of_config(mapping);
 
-	if ((own == NULL && bindings == NULL) ||
-		(json_equal(json_object_get(own, "entries"), json_object_get(bindings, "entries")) &&
-		 json_equal(json_object_get(own, "marks"), json_object_get(bindings, "marks"))))
+	if (same_part(own, bindings, "entries") && same_part(own, bindings, "marks"))
 		return true;
 	error_set_kind(error, ERROR_USAGE,
 				   "the replication runs with other filters or masks, or another mask key");
@@ -428,6 +449,32 @@ keep_others(Renewal *self, const Hash *listed)
 	}
 }
 
+/* The changes that wait of a table whose entry is gone may have what that masked or filtered out.
+ */
+static void
+note_lapsed(Renewal *self)
+{
+	json_auto_t *lapsed = json_object();
+	const char *key;
+	json_t *before;
+
+	json_object_foreach (json_object_get(self->stored, "lapsed"), key, before)
+	{
+		if (lsn_from(json_string_value(before)) > self->position)
+			json_object_set(lapsed, key, before);
+	}
+	json_object_foreach (json_object_get(self->stored, "tables"), key, before)
+	{
+		Oid oid = (Oid) strtoul(key, NULL, 10);
+
+		if (self->position != LSN_NONE && find_table(self->result->bindings, oid) == NULL &&
+			bindings_subset(self->stored, self->mapping, oid) == NULL)
+			json_object_set_new(lapsed, key, lsn_to_json(self->now));
+	}
+	if (json_object_size(lapsed) > 0)
+		json_object_set(self->result->bindings, "lapsed", lapsed);
+}
+
 static bool
 is_renewed(const Renewal *self, const ListedTable *table)
 {
@@ -478,11 +525,15 @@ bindings_renew(Conn *source, const Mapping *mapping, const Bindings *stored, Lsn
 	*result = (Rebinding){.bindings = bindings_of_config(mapping)};
 	if (result->bindings == NULL && stored == NULL)
 		return true;
+	if (result->bindings == NULL)
+		result->bindings = bindings_create();
+	json_add(result->bindings, "{sO*}", "withheld", json_object_get(stored, "withheld"));
 	if (!source_now(source, &self.now, error) ||
 		!mapping_list_tables(source, mapping, &listing, error))
 		return false;
 	result->changed = pg_malloc(listing.count * sizeof(Oid));
 	ok = renew_tables(&self, &listing, error);
+	note_lapsed(&self);
 	arena_free(&self.arena);
 	return ok;
 }

@@ -7,7 +7,9 @@
  *	entries		by schema and name: digests of each entry's subset, and its "add-columns"
  *	marks		the "add-columns" of the other tables
  *	tables		by OID: its entry, that entry's digest, the numbers of the columns that are masked
- *or generated from masked ones, and the LSN since which this holds
+ *				or generated from masked ones, and the LSN since which this holds
+ *	lapsed		by OID: that LSN for a table whose entry has left the config, until it is passed
+ *	withheld	see exclusions.h
  *
  * A table whose rules have changed is copied again, so its changes up to that LSN are dropped. They
  * may not even have the columns that the new rules name.
@@ -21,6 +23,12 @@
 
 /* NULL stands for those of a config that has no subset. */
 typedef json_t Bindings;
+
+/* The same, to be added to. */
+extern Bindings *bindings_create(void);
+
+/* Whether a stream's changes must go through a subset decoder for what was once configured. */
+extern bool bindings_guard_backlog(const Bindings *bindings);
 
 /* Whether they are in the format of this release. */
 extern bool bindings_are_known(const Bindings *bindings);

@@ -37,6 +37,7 @@ typedef struct Relation
 	 * insert, a delete of one means nothing, and neither is a conflict.
 	 */
 	bool filtered;
+	bool unsure; /* one of its columns may be an excluded one under another name */
 	int column_count;
 	Column *columns;
 	Lineage lineage; /* empty unless the decoder is asked for it */
@@ -48,6 +49,8 @@ extern Relation *relation_retain(Relation *relation);
 extern void relation_release(Relation *relation);
 /* Gives it room for so many ancestors, whose names the caller fills in from its arena. */
 extern TableName *relation_add_ancestors(Relation *relation, int count);
+/* Or gives it those of another. */
+extern void relation_copy_ancestors(Relation *relation, const Relation *other);
 
 static inline Lineage
 relation_lineage(const Relation *relation)

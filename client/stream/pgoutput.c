@@ -128,18 +128,13 @@ copy_without_key(const Relation *relation)
 {
 	Relation *copy =
 		relation_create(relation->oid, relation->table, relation->identity, relation->column_count);
-	Lineage lineage = relation_lineage(relation);
-	TableName *names;
 
 	for (int i = 0; i < relation->column_count; i++)
 		copy->columns[i] = (Column){.name = arena_strdup(&copy->arena, relation->columns[i].name),
 									.type = arena_strdup(&copy->arena, relation->columns[i].type),
 									.number = relation->columns[i].number,
 									.generated = relation->columns[i].generated};
-	names = relation_add_ancestors(copy, lineage.count - 1);
-	for (int i = 1; i < lineage.count; i++)
-		names[i - 1] = (TableName){arena_strdup(&copy->arena, lineage.names[i].schema),
-								   arena_strdup(&copy->arena, lineage.names[i].name)};
+	relation_copy_ancestors(copy, relation);
 	return copy;
 }
 

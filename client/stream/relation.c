@@ -52,6 +52,17 @@ relation_add_ancestors(Relation *relation, int count)
 	return names + 1;
 }
 
+void
+relation_copy_ancestors(Relation *relation, const Relation *other)
+{
+	Lineage lineage = relation_lineage(other);
+	TableName *names = relation_add_ancestors(relation, lineage.count - 1);
+
+	for (int i = 1; i < lineage.count; i++)
+		names[i - 1] = (TableName){arena_strdup(&relation->arena, lineage.names[i].schema),
+								   arena_strdup(&relation->arena, lineage.names[i].name)};
+}
+
 int
 relation_column(const Relation *relation, const char *name)
 {

@@ -5,13 +5,24 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "stream/base_type.sql.h"
+#include "stream/exclusions.h"
 #include "stream/source_row.h"
 #include "stream/subset_decoder.h"
+
+/* A table's last description by the source, and that without its excluded columns. */
+typedef struct Narrowing
+{
+	Relation *sent;
+	Relation *kept; /* NULL if it has none */
+	int *sources;
+	bool earlier; /* it holds for the transactions before the last start */
+} Narrowing;
 
 /* How the changes of one table are treated, as of its last description. */
 typedef struct Treatment
 {
-	Relation *described; /* by the source */
+	Narrowing narrowing;
+	Relation *described; /* after that */
 	const Subset *subset;
 	json_t *numbers; /* of its masked columns, as bindings_columns has them */
 	Lsn since;
@@ -31,7 +42,19 @@ typedef struct SubsetDecoder
 	Hash *treatments; /* by OID */
 	Masker *masker;
 	SourceRows rows;
+	bool withholds;
+	Conn *catalog; /* NULL until it is needed */
 } SubsetDecoder;
+
+static void
+forget_narrowing(Narrowing *narrowing)
+{
+	if (narrowing->sent != NULL)
+		relation_release(narrowing->sent);
+	if (narrowing->kept != NULL)
+		relation_release(narrowing->kept);
+	*narrowing = (Narrowing){0};
+}
 
 static void
 forget_description(Treatment *treatment)
@@ -48,6 +71,7 @@ free_treatment(void *value)
 {
 	Treatment *treatment = value;
 
+	forget_narrowing(&treatment->narrowing);
 	forget_description(treatment);
 	json_decref(treatment->numbers);
 	pg_free(treatment);
@@ -67,6 +91,50 @@ find_treatment(SubsetDecoder *self, Oid oid)
 							 .numbers = json_deep_copy(bindings_columns(self->bindings, oid)),
 							 .since = bindings_since(self->bindings, oid)};
 	return treatment;
+}
+
+static bool
+plan_narrowing(SubsetDecoder *self, Narrowing *narrowing, Relation *sent, bool earlier,
+			   Error *error)
+{
+	WithheldViews views = {.numbered = self->stream.numbers_columns, .keeps_unsure = true};
+	bool any = exclusions_view(self->bindings, sent->oid, earlier, &views);
+	json_auto_t *today = NULL;
+
+	if (any && !views.numbered)
+	{
+		if (self->catalog == NULL)
+			self->catalog = conn_open(self->stream.source, CONN_SOURCE, error);
+		if (self->catalog == NULL || !definition_load(self->catalog, sent->oid, &today, error))
+			return false;
+	}
+	views.today = today;
+	forget_narrowing(narrowing);
+	*narrowing = (Narrowing){.sent = relation_retain(sent), .earlier = earlier};
+	if (!any)
+		return true;
+	narrowing->kept = withheld_show(sent, &views, &narrowing->sources);
+	narrowing->kept->unsure |= field_flag(views.known, "mixed");
+	return true;
+}
+
+static bool
+withhold_columns(SubsetDecoder *self, Narrowing *narrowing, Change *change, Batch *batch,
+				 Error *error)
+{
+	bool earlier =
+		(narrowing->sent == NULL || narrowing->earlier) &&
+		exclusions_are_earlier(self->bindings, batch->transactions[change->transaction].lsn);
+
+	if ((narrowing->sent != change->relation || narrowing->earlier != earlier) &&
+		!plan_narrowing(self, narrowing, change->relation, earlier, error))
+		return false;
+	if (narrowing->kept == NULL)
+		return true;
+	withheld_narrow_row(narrowing->kept, narrowing->sources, change->new_row);
+	withheld_narrow_row(narrowing->kept, narrowing->sources, change->old_row);
+	change->relation = batch_hold(batch, narrowing->kept);
+	return true;
 }
 
 /* A table that has left its entry stays under it, as long as the source's filter holds. */
@@ -205,6 +273,7 @@ show_relation(SubsetDecoder *self, Treatment *treatment, const Relation *describ
 	treatment->shown = shown =
 		relation_create(described->oid, described->table, described->identity, count);
 	shown->column_count = 0;
+	shown->unsure = described->unsure;
 	shown->filtered = treatment->subset->where != NULL && described->identity != 'f';
 	treatment->sources = arena_array(&shown->arena, int, count);
 	treatment->types = arena_array(&shown->arena, MaskedType, count);
@@ -326,9 +395,13 @@ treat(SubsetDecoder *self, Change *change, Batch *batch, bool *kept, Error *erro
 	bool added = false;
 
 	if (unlikely(strcmp(relation->table.schema, EXTENSION_SCHEMA) == 0) &&
-		!self->stream.bind(change, self->stream.mapping, self->bindings, &added, error))
+		!self->stream.bind(change, lsn, self->stream.mapping, self->bindings, &added, error))
 		return false;
 	*kept = lsn > treatment->since;
+	if (*kept && self->withholds &&
+		!withhold_columns(self, &treatment->narrowing, change, batch, error))
+		return false;
+	relation = change->relation;
 	if (*kept && treatment->described != relation &&
 		!choose_subset(self, treatment, relation, error))
 		return false;
@@ -426,21 +499,31 @@ free_decoder(Decoder *decoder)
 	json_decref(self->bindings);
 	masker_free(self->masker);
 	source_rows_close(&self->rows);
+	conn_close(self->catalog);
 	self->inner->free(self->inner);
 	pg_free(self);
+}
+
+static uint64
+hash_part(const Bindings *bindings, const char *name)
+{
+	const json_t *part = json_object_get(bindings, name);
+	scoped_text char *text = json_object_size(part) > 0 ? json_dumps(part, JSON_SORT_KEYS) : NULL;
+
+	return text != NULL ? hash_bytes_extended((unsigned char *) text, (int) strlen(text), 0) : 0;
 }
 
 Decoder *
 subset_decoder_wrap(Decoder *inner, SubsetStream stream)
 {
 	SubsetDecoder *self = pg_malloc(sizeof(SubsetDecoder));
-	char *entries = json_dumps(json_object_get(stream.bindings, "entries"), JSON_SORT_KEYS);
 
 	*self = (SubsetDecoder){.decoder = *inner,
 							.inner = inner,
 							.stream = stream,
 							.bindings = json_deep_copy(stream.bindings),
 							.treatments = hash_create(),
+							.withholds = exclusions_exist(stream.bindings),
 							.masker = masker_create(stream.mapping->mask_key),
 							.rows = {.endpoint = stream.source, .encoding = stream.encoding}};
 	self->decoder.decode = decode;
@@ -448,8 +531,6 @@ subset_decoder_wrap(Decoder *inner, SubsetStream stream)
 	self->decoder.explain = explain;
 	self->decoder.clone = NULL;
 	self->decoder.rules =
-		entries != NULL ? hash_bytes_extended((unsigned char *) entries, (int) strlen(entries), 0)
-						: 0;
-	free(entries);
+		hash_part(stream.bindings, "entries") ^ hash_part(stream.bindings, "lapsed");
 	return &self->decoder;
 }

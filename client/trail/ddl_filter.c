@@ -53,8 +53,8 @@ replace_body(Change *record, const json_t *body, Arena *arena)
 }
 
 bool
-ddl_filter_record(TrailTables *trail_tables, const Mapping *mapping, Change *record, Arena *arena,
-				  Error *error)
+ddl_filter_record(TrailTables *trail_tables, const Mapping *mapping, Change *record, Lsn lsn,
+				  Arena *arena, Error *error)
 {
 	json_auto_t *body = record_parse(record, error);
 	json_t *changes = json_object_get(body, "changes");
@@ -62,7 +62,7 @@ ddl_filter_record(TrailTables *trail_tables, const Mapping *mapping, Change *rec
 	bool altered = false;
 
 	if (body == NULL || (trail_tables->bindings != NULL &&
-						 !record_bind_tables(record, mapping, trail_tables->bindings,
+						 !record_bind_tables(record, lsn, mapping, trail_tables->bindings,
 											 &trail_tables->changed, error)))
 		return false;
 	if (trail_tables_get(trail_tables, rewritten) == IN_TRAIL_WHOLE)

@@ -4,6 +4,7 @@
 #include "postgres_fe.h"
 
 #include "base/text.h"
+#include "stream/exclusions.h"
 #include "trail/changes.h"
 #include "trail/writer.h"
 
@@ -72,6 +73,8 @@ takes_rows(Recording *self, const Relation *relation)
 		return true;
 	if (reserved_schema(relation->table.schema) && !self->writer->spools)
 		return false;
+	if (relation->unsure)
+		trail_tables_set(trail_tables, relation->oid, IN_TRAIL_NEW);
 	status = self->writer->spools ? IN_TRAIL_WHOLE : trail_tables_get(trail_tables, relation->oid);
 	if (status == IN_TRAIL_UNKNOWN)
 		trail_tables_want(trail_tables, relation->oid);
@@ -105,11 +108,16 @@ add_change(Recording *self, const Transaction *transaction, Change *change, Aren
 {
 	TrailWriter *writer = self->writer;
 
+	/* Its changes wait in the WAL then. Apply takes a column only if the target has it. */
+	if (writer->spools && change->relation->unsure)
+		return error_set(error, "a change of %s.%s may have an excluded column under another name",
+						 change->relation->table.schema, change->relation->table.name);
 	if (takes_rows(self, change->relation))
 		self->taken_stats->rows[change->op]++;
 	else if (!writer->trail_tables.follows_ddl || !is_ddl_record(change))
 		return true;
-	else if (!ddl_filter_record(&writer->trail_tables, writer->mapping, change, arena, error))
+	else if (!ddl_filter_record(&writer->trail_tables, writer->mapping, change, transaction->lsn,
+								arena, error))
 		return false;
 
 	if (self->large && !check_size(transaction, change, error))
@@ -232,6 +240,7 @@ flush(ChangeWriter *hooks, Error *error)
 	if (!appender_sync(writer->appender, error))
 		return WRITE_FAILED;
 	hooks->durable = appender_position(writer->appender);
+	writer->trail_tables.changed |= exclusions_pass(writer->trail_tables.bindings, hooks->durable);
 	writer->stats->position = (int64) hooks->durable;
 	if (self->batch_start != 0)
 		stats_count_batch(writer->stats, clock_steady() - self->batch_start);

@@ -60,6 +60,6 @@ extern bool trail_forgo_copy(TrailWriter *writer, const Manifest *manifest, Erro
  * never fill: *record may then get a new row, from the arena.
  */
 extern bool ddl_filter_record(TrailTables *trail_tables, const Mapping *mapping, Change *record,
-							  Arena *arena, Error *error);
+							  Lsn lsn, Arena *arena, Error *error);
 
 #endif

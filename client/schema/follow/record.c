@@ -5,6 +5,7 @@
 #include "schema/follow/layout.h"
 #include "schema/ddl_mapping.h"
 #include "schema/follow/record.h"
+#include "stream/exclusions.h"
 
 static const char *
 field_of(const Change *change, const char *name)
@@ -82,9 +83,43 @@ check_parents(const Mapping *mapping, Arena *arena, const Description *table, Er
 	return true;
 }
 
+/* As RecordedTable has them. */
+static json_t *
+list_touched_columns(const Description *before, const Description *after)
+{
+	json_t *columns = json_array();
+
+	desc_foreach_member (before, member)
+	{
+		if (desc_member(after, member, "id") == NULL)
+			json_array_append_new(columns,
+								  json_pack("{sI sb}", "number",
+											(json_int_t) desc_int(member, "id"), "dropped", true));
+	}
+	desc_foreach_member (after, member)
+		json_array_append_new(columns, json_pack("{sI ss sb sb}", "number",
+												 (json_int_t) desc_int(member, "id"), "name",
+												 desc_text(member, "name"), "generated",
+												 desc_flag(member, "generated"), "added",
+												 desc_member(before, member, "id") == NULL));
+	return columns;
+}
+
+static bool
+follow_exclusions(const json_t *change, Lsn lsn, const Mapping *mapping, Bindings *bindings,
+				  Arena *arena)
+{
+	const Description *after = json_object_get(change, "after");
+	json_auto_t *columns = list_touched_columns(json_object_get(change, "before"), after);
+	RecordedTable table = {(Oid) desc_int(after, "id"), desc_lineage(arena, after), lsn, columns};
+	bool changed = exclusions_follow(bindings, mapping, table);
+
+	return changed;
+}
+
 bool
-record_bind_tables(const Change *record, const Mapping *mapping, Bindings *bindings, bool *added,
-				   Error *error)
+record_bind_tables(const Change *record, Lsn lsn, const Mapping *mapping, Bindings *bindings,
+				   bool *added, Error *error)
 {
 	json_auto_t *body = record_parse(record, error);
 	scoped(arena_free) Arena arena = {0};
@@ -98,6 +133,8 @@ record_bind_tables(const Change *record, const Mapping *mapping, Bindings *bindi
 		if (desc_is_leaf(after) && desc_flag(after, "inherits") &&
 			!check_parents(mapping, &arena, after, error))
 			return false;
+		if (desc_is_leaf(after) && exclusions_exist(bindings))
+			*added |= follow_exclusions(change, lsn, mapping, bindings, &arena);
 		if (!desc_is_leaf(before) || after == NULL)
 			continue;
 		subset = mapping_subset(mapping, desc_lineage(&arena, before));

@@ -16,9 +16,12 @@ extern json_t *record_parse(const Change *change, Error *error);
 extern bool record_needs_copy(const json_t *change, const Mapping *mapping, Arena *arena,
 							  bool copy_new_tables);
 
-/* Keeps each table under the subset that the record takes it out of. Sets *added if there is one.
- * Stops at a table that has none, and inherits from one that has. */
-extern bool record_bind_tables(const Change *record, const Mapping *mapping, Bindings *bindings,
-							   bool *added, Error *error);
+/*
+ * Keeps each table under the subset that the record takes it out of, and its excluded columns
+ * withheld. Sets *added if that changes the bindings. Stops at a table that has no subset, and
+ * inherits from one that has.
+ */
+extern bool record_bind_tables(const Change *record, Lsn lsn, const Mapping *mapping,
+							   Bindings *bindings, bool *added, Error *error);
 
 #endif
