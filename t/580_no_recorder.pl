@@ -234,7 +234,8 @@ for my $rename ('ALTER TABLE t RENAME word TO name; ALTER TABLE t ADD word text'
 		deploy($TABLES);
 		$s->sync(@owner);
 		deploy("$rename; INSERT INTO t VALUES (9, 9, 'x', 'y')");
-		$s->walferry_exits([ @$_, @owner ], 4, qr/excludes column "word".*under its new name/s) for [qw(run --until now)], [qw(schema-diff --apply)];
+		$s->walferry_exits([ qw(run --until now), @owner ], 4, qr/excluded column public.t.word is now called.*"exclude-columns"/s);
+		$s->walferry_exits([ qw(schema-diff --apply), @owner ], 4, qr/excludes column "word".*under its new name/s);
 		is($s->target_sql(q{SELECT count(*) FROM pg_attribute WHERE attrelid = 't'::regclass AND attname IN ('word', 'name')}), 0, 'and the target has no such column');
 		$s->finish;
 	};

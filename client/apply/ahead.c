@@ -198,7 +198,7 @@ start(const Applier *applier, OpenTransaction *open)
 	self->generation = applier->position.generation;
 	self->records = applier->records;
 	self->reached = applier->reached;
-	if (pthread_create(&self->thread, NULL, run_thread, self) == 0)
+	if (log_start_thread(&self->thread, run_thread, self) == 0)
 		return self;
 	free_ahead(self);
 	return NULL;

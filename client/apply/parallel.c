@@ -124,7 +124,7 @@ static void
 start_thread(Share *share, void *(*run)(void *) )
 {
 	share->abort = false;
-	share->has_thread = pthread_create(&share->thread, NULL, run, share) == 0;
+	share->has_thread = log_start_thread(&share->thread, run, share) == 0;
 	if (!share->has_thread)
 		share->ok = error_set(&share->error, "could not start a thread");
 }

@@ -6,6 +6,7 @@
 #include "check/check.h"
 #include "check/config_names.h"
 #include "check/patterns.h"
+#include "config/conninfo.h"
 #include "config/suggest.h"
 #include "state/tables.h"
 
@@ -29,13 +30,15 @@ typedef struct Names
 {
 	NameSet relations;	/* and schemas: a pattern may also be for views, sequences or functions */
 	NameSet replicated; /* tables that may be gone, and still have changes on their way */
+	NameSet elsewhere;	/* the relations of a server's other databases, as far as they were read */
+	int databases_read;
 } Names;
 
 static bool
-load_relations(Check *check, NameSet *relations, Error *error)
+load_relations(Conn *source, NameSet *relations, Error *error)
 {
 	PGresult *result = conn_select(
-		check->source, error,
+		source, error,
 		"SELECT nspname, '' FROM pg_namespace UNION ALL"
 		" SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
 		" WHERE relkind IN ('r', 'p', 'v', 'm', 'S', 'f') ORDER BY 1, 2");
@@ -132,6 +135,53 @@ check_name(Check *check, const Names *names, const ConfigName *used)
 					"Correct the name, or remove it.");
 }
 
+static bool
+is_among(const NameSet *relations, const ConfigName *used)
+{
+	return used->kind == NAME_PATTERN ? pattern_matches_any(used->name.name, relations)
+									  : name_set_has(relations, used->name);
+}
+
+/* One that has been dropped since the list was made has nothing. */
+static bool
+load_database(const Check *check, const char *database, NameSet *relations, Error *error)
+{
+	scoped(arena_free) Arena arena = {0};
+	Endpoint endpoint = *check->spec->source;
+	scoped_conn Conn *source = NULL;
+	bool exists;
+
+	if (!result_has_rows(
+			conn_select(check->source, error,
+						"SELECT FROM pg_database WHERE datname = $1 AND datconnlimit <> -2",
+						database),
+			&exists))
+		return false;
+	if (!exists)
+		return true;
+	endpoint.conninfo = conninfo_with_database(&arena, endpoint.conninfo, database);
+	source = conn_open(&endpoint, CONN_SOURCE, error);
+	return source != NULL && load_relations(source, relations, error);
+}
+
+/* A server has one config, so a name that this database lacks may be meant for another. */
+static bool
+is_only_elsewhere(const Check *check, Names *names, const ConfigName *used, bool *is, Error *error)
+{
+	const NameList *databases = &check->spec->databases;
+
+	*is = false;
+	if (used->kind == NAME_COLUMN || databases->count == 0 || is_among(&names->relations, used))
+		return true;
+	while (!(*is = is_among(&names->elsewhere, used)) && names->databases_read < databases->count)
+	{
+		if (!load_database(check, databases->names[names->databases_read++], &names->elsewhere,
+						   error))
+			return false;
+	}
+	return true;
+}
+
 /* Columns are left to check_config_columns, which knows their tables. */
 static bool
 check_names(Check *check, Error *error)
@@ -142,10 +192,17 @@ check_names(Check *check, Error *error)
 
 	config_names_list(&check->spec->mapping, &used);
 	if (used.count > 0)
-		ok = load_relations(check, &names.relations, error) &&
+		ok = load_relations(check->source, &names.relations, error) &&
 			 load_replicated(check, &names.replicated, error);
 	for (int i = 0; ok && i < used.count; i++)
-		check_name(check, &names, &used.names[i]);
+	{
+		bool elsewhere;
+
+		ok = is_only_elsewhere(check, &names, &used.names[i], &elsewhere, error);
+		if (ok && !elsewhere)
+			check_name(check, &names, &used.names[i]);
+	}
+	name_set_free(&names.elsewhere);
 	name_set_free(&names.relations);
 	name_set_free(&names.replicated);
 	config_names_free(&used);

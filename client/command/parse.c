@@ -374,6 +374,40 @@ check_complete(const VerbSpec *verb, const Options *options, Error *error)
 	return require_sides(verb, options, error);
 }
 
+/* What keeps this flag from having any effect, or NULL. */
+static const char *
+find_obstacle(const VerbSpec *verb, const ReplicationSpec *spec, const char *flag)
+{
+	static const char *const of_source[] = {
+		"source", "primary",	"copy-from", "decoder",		 "ddl",
+		"jobs",	  "split-size", "max-rate",	 "snapshot-age", "long-transaction"};
+
+	if (strcmp(flag, "spool-size") == 0 && spec->spool == NULL)
+		return "without --spool";
+	foreach_item (name, of_source,
+				  verb->id == VERB_STREAM && spec->trail != NULL ? lengthof(of_source) : 0)
+	{
+		if (strcmp(flag, *name) == 0)
+			return "on a feed from a trail";
+	}
+	return NULL;
+}
+
+/* Unlike a key of the config, a flag is meant for this very command. */
+static bool
+check_effects(const Words *words, const VerbSpec *verb, const ReplicationSpec *spec, Error *error)
+{
+	foreach_item (flag, words->flags, words->flag_count)
+	{
+		const char *obstacle = find_obstacle(verb, spec, flag->name);
+
+		if (obstacle != NULL)
+			return error_set_kind(error, ERROR_USAGE, "--%s has no effect %s", flag->name,
+								  obstacle);
+	}
+	return true;
+}
+
 /* One config serves every verb, so it may state what this one must not act on. */
 static void
 complete_spec(const VerbSpec *verb, Options *options)
@@ -408,6 +442,8 @@ complete_spec(const VerbSpec *verb, Options *options)
 		options->spec.create_database = false;
 	if (find_option("roles", verb->id) == NULL)
 		options->spec.roles = false;
+	if (options->spec.source == NULL || options->spec.target == NULL)
+		options->spec.recover = false;
 	if (find_option("standby", verb->id) == NULL)
 		options->spec.standby = false;
 	if (find_option("metrics-address", verb->id) == NULL)
@@ -440,7 +476,7 @@ read_options(const Words *words, Invocation *invocation, Error *error)
 		&invocation->arena, (NameList){words->plain.count - 1, words->plain.names + 1, 0});
 	options->spec.name_given = options->spec.name != default_name;
 	complete_spec(verb, options);
-	if (!check_complete(verb, options, error))
+	if (!check_complete(verb, options, error) || !check_effects(words, verb, &options->spec, error))
 		return false;
 	/* The metrics need the name before the verb starts. */
 	if (verb->id == VERB_CAPTURE)

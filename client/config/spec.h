@@ -120,6 +120,7 @@ typedef struct ReplicationSpec
 	const char *include_databases; /* patterns, or NULL */
 	const char *exclude_databases;
 	const char *database; /* which one it is, of all */
+	NameList databases;	  /* and all that are taken */
 	ExistingRows existing_rows;
 
 	int jobs;

@@ -338,8 +338,15 @@ backlog_begin(Replication *replication, Error *error)
 	SlotInfo slot;
 	Backlog *self = open_backlog(replication, &slot, error);
 
-	if (self == NULL || replication->spec.spool == NULL || replication->target == NULL ||
-		(replication->state.two_way && !self->beside) || start_filling(self, &slot, error))
+	if (self == NULL || replication->spec.spool == NULL || replication->target == NULL)
+		return self;
+	if (replication->state.two_way && !self->beside)
+	{
+		log_warning(
+			"this copy of a two-way pair does not use --spool: changes wait in the source's WAL");
+		return self;
+	}
+	if (start_filling(self, &slot, error))
 		return self;
 	backlog_end(self, true);
 	return NULL;

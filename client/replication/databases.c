@@ -114,6 +114,19 @@ compile(Arena *arena, const char *list)
 	return patterns_compile(arena, patterns_split(arena, &(NameList){list != NULL, &list, 0}));
 }
 
+static void
+share_names(Databases *databases)
+{
+	NameList all = {databases->count,
+					arena_array(&databases->arena, const char *, databases->count), 0};
+
+	for (int i = 0; i < databases->count; i++)
+	{
+		all.names[i] = databases->specs[i].database;
+		databases->specs[i].databases = all;
+	}
+}
+
 bool
 databases_list(const ReplicationSpec *server, Databases *databases, Error *error)
 {
@@ -148,6 +161,7 @@ databases_list(const ReplicationSpec *server, Databases *databases, Error *error
 			!patterns_match(&excluded, (Lineage){1, &name}))
 			databases->specs[databases->count++] = spec_of(arena, server, name.name);
 	}
+	share_names(databases);
 	return databases->count > 0 ||
 		   error_set_kind(error, ERROR_USAGE, "no database of the %s is included", conn->side);
 }
@@ -196,8 +210,10 @@ run_member(void *argument)
 
 /* One database is copied at a time, while those before it stream. */
 static void
-start_member(Server *server, const char *database)
+start_member(Server *server, const ReplicationSpec *listed)
 {
+	const char *database = listed->database;
+	NameList all = listed->databases;
 	Member **end = &server->first;
 	Member *member;
 
@@ -208,6 +224,10 @@ start_member(Server *server, const char *database)
 	}
 	member = *end = arena_array(&server->arena, Member, 1);
 	member->spec = spec_of(&server->arena, &server->spec, database);
+	member->spec.databases =
+		(NameList){all.count, arena_array(&server->arena, const char *, all.count), 0};
+	for (int i = 0; i < all.count; i++)
+		member->spec.databases.names[i] = arena_strdup(&server->arena, all.names[i]);
 	member->result = json_pack("{so}", "database", text_to_json(database));
 	member->stopping = &server->stopping;
 	if (server->spec.until == UNTIL_NEVER)
@@ -253,7 +273,7 @@ supervise(Server *server, Error *error)
 			looked_at = clock_steady();
 		}
 		for (int i = 0; i < databases.count && !server->stopping; i++)
-			start_member(server, databases.specs[i].database);
+			start_member(server, &databases.specs[i]);
 		if (all_have_ended(server))
 			break;
 		(void) interrupt_sleep(TICK_MS, error);

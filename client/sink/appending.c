@@ -205,6 +205,21 @@ appending_forget_staged(AppendingSink *self, Error *error)
 		   staging_remove(&self->staging, error);
 }
 
+/* After a failover the parts are of use if the new timeline has all that their snapshots saw. */
+static bool
+is_staged_history(const AppendingSink *self, uint32 timeline, bool *is, Error *error)
+{
+	const ReplicationSpec *spec = self->sink.spec;
+	const Staging *staging = &self->staging;
+	History history = {.timeline = staging->timeline};
+
+	*is = staging->timeline == timeline;
+	if (*is || staging->timeline == 0 || staging->newest == LSN_NONE)
+		return true;
+	*is = history_follow_timeline(spec->source, spec->name, &history, staging->newest, error);
+	return *is || error->kind == ERROR_SLOT_LOST;
+}
+
 bool
 appending_find_staged(AppendingSink *self, Error *error)
 {
@@ -213,13 +228,15 @@ appending_find_staged(AppendingSink *self, Error *error)
 	History history = {0};
 	Error reason;
 	SlotInfo slot;
+	bool same_history;
 
 	if ((staging->folder == NULL && !staging_open(staging, sink->folder, error)) ||
 		!slot_inspect(sink->source, sink->spec->name, &slot, error) ||
-		!history_follow_timeline(sink->spec->source, sink->spec->name, &history, LSN_NONE, error))
+		!history_follow_timeline(sink->spec->source, sink->spec->name, &history, LSN_NONE, error) ||
+		!is_staged_history(self, history.timeline, &same_history, error))
 		return false;
 	if (staging->lsn != LSN_NONE &&
-		(staging->timeline != history.timeline || staging->lsn > slot.wal_end ||
+		(!same_history || Max(staging->lsn, staging->newest) > slot.wal_end ||
 		 !slot_judge(&slot, sink->spec->name, self->tables->system, staging->lsn, &reason)))
 	{
 		log_warning(

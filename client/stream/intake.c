@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <time.h>
 
+#include "base/log.h"
 #include "stream/intake.h"
 
 /* A batch is cut at the first commit past the soft limit, and anywhere past the hard one. */
@@ -199,7 +200,7 @@ intake_start(ChangeReader *reader, int batch_rows)
 	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
 	pthread_cond_init(&intake->changed, &attributes);
 	pthread_condattr_destroy(&attributes);
-	errno = pthread_create(&intake->thread, NULL, run_thread, intake);
+	errno = log_start_thread(&intake->thread, run_thread, intake);
 	if (errno != 0)
 	{
 		error_set(&intake->error, "could not start a thread: %m");

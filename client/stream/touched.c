@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "stream/touched.h"
 #include "common/string.h"
 
@@ -208,7 +209,7 @@ touched_start(ChangeReader *reader, bool ascii_only, Error *error)
 					  .ascii_only = ascii_only,
 					  .mutex = PTHREAD_MUTEX_INITIALIZER,
 					  .by_oid = hash_create()};
-	errno = pthread_create(&self->thread, NULL, read_changes, self);
+	errno = log_start_thread(&self->thread, read_changes, self);
 	if (errno == 0)
 		return self;
 	error_set(error, "could not start a thread: %m");

@@ -155,6 +155,7 @@ adopt_tables(Staging *staging, const Manifest *manifest, Error *error)
 	}
 	staging_set_tables(staging, tables, count);
 	staging->lsn = kept ? staging->lsn : manifest->lsn;
+	staging->newest = manifest->lsn;
 	staging->timeline = timeline;
 	staging->generations = generations;
 	return true;

@@ -225,6 +225,7 @@ read_notes(Staging *staging, const char *path, Error *error)
 											.keys_length = field_number(table, "keys_length")};
 	staging_set_tables(staging, tables, (int) json_array_size(listed));
 	staging->lsn = (Lsn) field_number(notes, "lsn");
+	staging->newest = (Lsn) field_number(notes, "newest");
 	staging->timeline = (uint32) field_number(notes, "timeline");
 	staging->generations = field_number(notes, "generations");
 	staging->pack_count = (int) field_number(notes, "packs");
@@ -299,9 +300,9 @@ staging_save(Staging *staging, Error *error)
 	scoped_text char *path = psprintf(NOTES, staging->folder);
 	json_t *tables = json_array();
 	json_auto_t *notes = json_pack(
-		"{sisIsIsIsiso}", "format", STAGING_FORMAT, "lsn", (json_int_t) staging->lsn, "timeline",
-		(json_int_t) staging->timeline, "generations", (json_int_t) staging->generations, "packs",
-		staging->pack_count, "tables", tables);
+		"{sisIsIsIsIsiso}", "format", STAGING_FORMAT, "lsn", (json_int_t) staging->lsn, "newest",
+		(json_int_t) staging->newest, "timeline", (json_int_t) staging->timeline, "generations",
+		(json_int_t) staging->generations, "packs", staging->pack_count, "tables", tables);
 
 	foreach_item (table, staging->tables, staging->table_count)
 		json_array_append_new(tables, json_pack("{sIsIsIsIsIsI}", "oid", (json_int_t) table->oid,

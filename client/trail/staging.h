@@ -43,7 +43,8 @@ typedef struct StagedTable
 typedef struct Staging
 {
 	char *folder;
-	Lsn lsn; /* the files of keys reach this far; LSN_NONE if it is empty */
+	Lsn lsn;	/* the files of keys reach this far; LSN_NONE if it is empty */
+	Lsn newest; /* of the last snapshot that any part is from; LSN_NONE if that was not noted */
 	uint32 timeline;
 	int64 generations;
 	int pack_count;

@@ -410,7 +410,7 @@ run_workers(Digest *digest, int jobs)
 
 		*worker = (Worker){.queue = &digest->queues[i % SIDES], .leads = i < SIDES};
 		if (i / SIDES < worker->queue->count &&
-			pthread_create(&worker->thread, NULL, work, worker) == 0)
+			log_start_thread(&worker->thread, work, worker) == 0)
 			started++;
 	}
 	for (int i = 0; i < started; i++)

@@ -162,7 +162,7 @@ sub _spawn_walferry
 	my $options = ref $args[-1] eq 'HASH' ? pop @args : {};
 	my %defaults = (
 		name => $self->{name},
-		$verb eq 'apply' ? () : (source => $self->source_conninfo),
+		$verb eq 'apply' || $verb eq 'stream' && grep({ $_ eq '--trail' } @args) ? () : (source => $self->source_conninfo),
 		$verb eq 'capture' || $verb eq 'stream' || grep({ $_ eq '--to' } @args) ? () : (target => $self->target_conninfo));
 
 	for my $flag (sort keys %defaults)
