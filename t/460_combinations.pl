@@ -44,8 +44,8 @@ my $FILTER = 'id % 4 <> 0';
 my $SCHEMA = <<"SQL";
 CREATE FUNCTION slow(int) RETURNS bool IMMUTABLE LANGUAGE plpgsql AS \$\$BEGIN
   PERFORM pg_catalog.pg_sleep(0.001) WHERE \$1 < 0 AND current_setting('cluster_name') = 'target'; RETURN true; END\$\$;
-CREATE TABLE items (id int PRIMARY KEY, card text, v int CHECK (slow(v)), pad text);
-INSERT INTO items SELECT g, 'secret' || g + 1000, g, repeat(md5(g::text), 22) FROM generate_series(1, $ROWS) g
+CREATE TABLE items (id int PRIMARY KEY, card text, v int CHECK (slow(v)), pad text) WITH (fillfactor = 10);
+INSERT INTO items SELECT g, 'secret' || g + 1000, g, md5(g::text) FROM generate_series(1, $ROWS) g
 SQL
 
 sub pair_name { my @features = @_; return join q{ }, sort @features; }
@@ -110,6 +110,8 @@ subtest 'refusals' => sub {
 	$s->walferry_exits([ 'stream', '--trail', trail_of($s), @$_ ], 2, qr/$_->[0] has no effect on a feed from a trail/)
 	  for [qw(--decoder pgoutput)], [qw(--ddl stop)], [ '--source', $s->source_conninfo ];
 	$s->walferry_exits([qw(run --until now --spool-size 1GB)], 2, qr/--spool-size has no effect without --spool/);
+	$s->walferry_exits([ qw(run --until now --decoder pgoutput --config), $s->config(q{tables: {items: {where: card = 'x'}}}) ],
+		2, qr/\A(?!.*has a "where".*has a "where").*has a "where"/s, 'a filter that pgoutput cannot have is refused once');
 	is($s->source_sql('SELECT (SELECT count(*) FROM pg_replication_slots) + (SELECT count(*) FROM pg_event_trigger)'), 0, 'none has left anything');
 
 	my @capture = ('capture', @{ $flags{capture} }, '--config', $s->config('recover: true'));
@@ -291,7 +293,7 @@ sub has_a_part
 
 note 'The copies are killed half way, and go on after a failover.';
 my @copying = $version >= 14 ? @all : ();
-$_->{running} = [ $_->{s}->start(reader($_), qw(--max-rate 80kB --snapshot-age 1)) ] for @copying;
+$_->{running} = [ $_->{s}->start(reader($_), qw(--max-rate 8kB --snapshot-age 1)) ] for @copying;
 wait_until('a part of each copy', sub {
 	for my $self (grep { @{ $_->{running} } } @copying)
 	{
@@ -304,7 +306,7 @@ change_rows(1);
 fail_over(@sources[ 0, 1 ]);
 change_rows(2);
 catch_up_all('the copy ends');
-like($_->{logs}, qr/going on with (?:copying|public.items)/, "$_->{label}: it went on within its table") for @copying;
+ok($_->{logs} =~ /going on with (?:copying|public.items)/, "$_->{label}: it went on within its table") for @copying;
 
 note 'A backlog of DDL and of small transactions.';
 $_->source_sql(<<~'SQL') for @dbs;
@@ -322,7 +324,7 @@ note 'One large transaction commits, and another is open at the second failover.
 my $large = sub {
 	my ($first) = @_;
 	my @sessions = map { $_->source_session } @dbs;
-	$_->query_safe("BEGIN; INSERT INTO items SELECT g, 'secret' || g, 0, repeat('x', 200) FROM generate_series($first, $first + 799) g") for @sessions;
+	$_->query_safe("BEGIN; INSERT INTO items SELECT g, 'secret' || g, 0, 'x' FROM generate_series($first, $first + 799) g") for @sessions;
 	wait_for_slots();
 	return @sessions;
 };
@@ -385,8 +387,9 @@ for my $self (@all)
 			ok($logs =~ /${prefix}sends transaction \d+ while it is open/, 'a transaction came while it was open') if $has->{streaming};
 		}
 		ok($logs =~ /does not use --spool/, 'the copy says that it has no spool') if $has->{'two-way'};
-		unlike($logs, qr/while it is open|secret/, 'no value waited in a file or came into the log') if $has->{masks};
-		unlike($logs, qr/afresh|starts? over|recovering/, 'nothing began again');
+		is(join(q{}, $logs =~ /(.*(?:while it is open|secret).*)/), q{}, 'no value waited in a file or came into the log') if $has->{masks};
+		is(join(q{}, $logs =~ /(.*(?:afresh|starts? over|recovering).*)/), q{}, 'nothing began again');
+		ok($logs =~ /applying the spool/, 'the spool has outlasted the failover') if !any { $has->{$_} } qw(trail feed two-way);
 	};
 }
 

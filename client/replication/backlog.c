@@ -192,6 +192,17 @@ pump(Backlog *self, Intake *intake, ChangeWriter *writer, Error *error)
 	return true;
 }
 
+/* The source may have failed over since the spool was last written. */
+static bool
+follow_timeline(Backlog *self, TrailWriter *files, Error *error)
+{
+	History *history = &self->spool.history;
+
+	return history_follow_timeline(&self->source, self->replication->spec.name, history,
+								   appender_position(files->appender), error) &&
+		   spool_note_timeline(files, history->timeline, error);
+}
+
 /* Returns whether to try again. */
 static bool
 fill_once(Backlog *self, Error *error)
@@ -202,7 +213,7 @@ fill_once(Backlog *self, Error *error)
 	ChangeReader *reader = NULL;
 	bool source_failed = writer != NULL;
 
-	if (writer != NULL)
+	if (writer != NULL && follow_timeline(self, &files, error))
 	{
 		Lsn start = appender_position(files.appender);
 

@@ -81,18 +81,25 @@ spool_remove(const char *folder)
 }
 
 bool
+spool_note_timeline(TrailWriter *writer, uint32 timeline, Error *error)
+{
+	writer->trail_tables.decoder = DECODER_WALFERRY;
+	writer->trail_tables.history.timeline = timeline;
+	return trail_write_tables(writer, error);
+}
+
+bool
 spool_create(Spool *spool, Lsn start, uint32 timeline, Error *error)
 {
 	const char *folder = spool->trail.folder;
-	TrailWriter writer = {
-		.trail_tables = {.decoder = DECODER_WALFERRY, .history = {.timeline = timeline}}};
+	TrailWriter writer = {0};
 	bool ok;
 
 	spool_remove(folder);
 	spool->end = LSN_NONE;
 	ok = folder_create(folder, 0700, error) &&
 		 (writer.appender = appender_open(folder, SEGMENT_BYTES, error)) != NULL &&
-		 trail_write_tables(&writer, error) &&
+		 spool_note_timeline(&writer, timeline, error) &&
 		 appender_add(writer.appender, BLOCK_CHANGES, "", 0, start, error) &&
 		 appender_seal(writer.appender, error) &&
 		 appender_add(writer.appender, BLOCK_CHANGES, "", 0, start, error) &&

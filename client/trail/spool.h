@@ -22,6 +22,9 @@ extern void spool_find(const char *folder, Spool *spool);
 /* Replaces whatever is there by one that begins at this LSN, of this timeline. */
 extern bool spool_create(Spool *spool, Lsn start, uint32 timeline, Error *error);
 
+/* Notes that all of it, and what follows, is of this timeline. At a boundary. */
+extern bool spool_note_timeline(TrailWriter *writer, uint32 timeline, Error *error);
+
 /* Goes on at its end, within this size. spool_close_writer follows, also after a failure. */
 extern ChangeWriter *spool_open_writer(const Spool *spool, int64 size, TrailWriter *writer,
 									   Error *error);
