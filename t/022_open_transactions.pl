@@ -81,7 +81,17 @@ for my $decoder (decoders())
 
 		($session) = $ahead->(rows('a'));
 		end($s, $session, q{ALTER TABLE a ADD c int DEFAULT 1; SAVEPOINT s; ALTER TABLE a ADD d int;} . rows('a') . 'ROLLBACK TO s;' . rows('a') . 'TRUNCATE b; COMMIT');
-		is($run->stderr =~ /only at their commit from now on/ ? 'pgoutput' : 'walferry', $decoder, 'only the plugin is trusted with DDL among other transactions');
+		is($run->stderr =~ /only at their commit until/ ? 'pgoutput' : 'walferry', $decoder, 'only the plugin is trusted with DDL among other transactions');
+		if ($decoder eq 'pgoutput')
+		{
+			$run->wait_for_log(qr/open again/);
+			($session) = $ahead->(rows('a'));
+			$session->query_safe('ALTER TABLE a ADD e int;' . rows('a'));
+			pass_small($s);
+			end($s, $session, 'ROLLBACK');
+			wait_until('open transactions after an abort', sub { pass_small($s); $run->stderr =~ /open again.*commit until.*open again/s });
+			pass('and pgoutput is again, once that transaction has committed or aborted');
+		}
 		$run->kill9;
 		$run = $s->start('run', '--verbose');
 		$s->wait_for_catchup;

@@ -9,6 +9,7 @@
 
 #include "base/conn.h"
 #include "sink/sink.h"
+#include "stream/slot_reader.h"
 #include "stream/reader.h"
 #include "schema/script.h"
 
@@ -26,11 +27,11 @@ typedef struct Replication
 	Sink *sink;
 	Lsn until; /* "now" is looked up once, and holds across attempts */
 
-	bool had_primary;		   /* an attempt has found the source to be one */
-	bool is_run;			   /* and not a verb that applies for a while */
-	bool endless;			   /* its goal */
-	atomic_bool blocks_failed; /* so open transactions are no longer asked for */
-	int64 rows_mended;		   /* by recoveries */
+	bool had_primary;			/* an attempt has found the source to be one */
+	bool is_run;				/* and not a verb that applies for a while */
+	bool endless;				/* its goal */
+	BlockFailure block_failure; /* while there is one, open transactions are not asked for */
+	int64 rows_mended;			/* by recoveries */
 
 	/* Shared with the watcher's thread. */
 	pthread_mutex_t

@@ -174,7 +174,7 @@ create_decoder(const Replication *self, const SlotStream *stream, const Bindings
 	/* An open transaction would wait in a file, with any value that the client is to keep back. */
 	bool keeps_back = spec->source->has_masks || mapping_excludes_columns(mapping) ||
 					  bindings_guard_backlog(bindings);
-	bool asks_open = stream->blocks_failed != NULL && !*stream->blocks_failed && !keeps_back;
+	bool asks_open = stream->block_failure != NULL && !stream->block_failure->failed && !keeps_back;
 
 	if (plugin)
 	{
@@ -237,7 +237,7 @@ open_reader(Replication *self, History *stored, History *history, Error *error)
 					  ? self->spec.spool
 					  : NULL,
 		.offers = self->target != NULL,
-		.blocks_failed = self->source->version >= STREAMING_VERSION ? &self->blocks_failed : NULL,
+		.block_failure = self->source->version >= STREAMING_VERSION ? &self->block_failure : NULL,
 		.start = self->state.position};
 	json_auto_t *bindings = NULL;
 	ChangeReader *reader;
@@ -335,7 +335,7 @@ stream(Replication *self, Goal goal, Error *error)
 	if (self->sink->store_history(self->sink, &stored, &history, error))
 		status = write_and_confirm(self, reader, &goal, error);
 	reader->free(reader);
-	return status;
+	return status == WRITE_ENDED ? WRITE_MORE : status;
 }
 
 bool

@@ -61,8 +61,11 @@ keep(Blocks *self, const Message *message, Error *error)
 	}
 	self->current->stale_if_resumed |= message->stale_if_resumed;
 	if (self->current->stale_if_resumed && self->resumed)
+	{
+		self->doubted = self->xid;
 		return error_set(error, "the source may send transaction %u as if it had not run its DDL",
 						 self->xid);
+	}
 	return open_transaction_add(self->current, message,
 								message->subxid != 0 ? message->subxid : self->subxid, error);
 }
@@ -131,8 +134,8 @@ take_end(Blocks *self, const Message *message, Batch *batch, Error *error)
 		batch_advance(batch, message->transaction.end);
 	else if (message->kind == MESSAGE_COMMIT)
 	{
-		self->doubted = !check_subtransactions(self, open, error);
-		if (self->doubted)
+		self->doubted = check_subtransactions(self, open, error) ? 0 : open->xid;
+		if (self->doubted != 0)
 			return false;
 		self->committed = open;
 		self->commit = message->transaction;

@@ -16,8 +16,8 @@ typedef struct Blocks
 	const char *folder;		  /* for temporary files, or NULL */
 	bool offers;			  /* the consumer gives verdicts */
 
-	Conn *source; /* once it has been needed */
-	bool doubted; /* a transaction may not be as its blocks show it */
+	Conn *source;	/* once it has been needed */
+	uint32 doubted; /* a transaction that may not be as its blocks show it; or 0 */
 	bool in_block;
 	bool resumed; /* another transaction has come since this one's last block */
 	uint32 xid;	  /* these two of the block */

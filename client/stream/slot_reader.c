@@ -13,6 +13,7 @@
 #include "stream/lookout.h"
 #include "stream/slot.h"
 #include "stream/slot_reader.h"
+#include "stream/any_aborted.sql.h"
 #include "stream/blocks.h"
 
 /* A stream whose commits are this old when they are sent is working off a backlog. */
@@ -28,6 +29,8 @@
 /* What is left of a large transaction at its commit is at most this much. */
 #define BLOCK_SIZE "16MB"
 
+#define BLAME_POLL_MICROS MICROS_PER_SECOND
+
 #define BUSY_TRIES 100
 #define BUSY_PAUSE_MS 50
 
@@ -42,7 +45,10 @@ typedef struct SlotReader
 	Lookout lookout;
 	Decoder *decoder;
 	Blocks blocks;
-	atomic_bool *blocks_failed;
+	BlockFailure *block_failure;
+	uint32 blamed; /* its transaction, if this stream does without open ones for that */
+	Lsn blamed_end;
+	int64 next_blame_poll;
 	int wake_pipe[2];
 	bool on_copy; /* which would go with the stream, so it is never advanced by SQL */
 	bool behind;
@@ -61,8 +67,11 @@ typedef struct SlotReader
 static bool
 block_failed(const SlotReader *self, Error *error)
 {
-	*self->blocks_failed = true;
+	self->block_failure->failed = true;
+	self->block_failure->xid = self->blocks.doubted;
 	error->retry = true;
+	if (self->blocks.doubted != 0)
+		return error_wrap(error, "transactions are read only at their commit until one has ended");
 	return error_wrap(error, "transactions are read only at their commit from now on");
 }
 
@@ -129,7 +138,8 @@ handle_message(SlotReader *self, Cursor message, Batch *batch, Error *error)
 		cursor_uint(&message, 8);
 		sent = (WallTime) cursor_uint(&message, 8);
 		if (!message.overrun && !blocks_take(&self->blocks, message, batch, error))
-			return (self->blocks.in_block || self->blocks.doubted) && block_failed(self, error);
+			return (self->blocks.in_block || self->blocks.doubted != 0) &&
+				   block_failed(self, error);
 		if (self->blocks.in_block)
 			self->behind = true;
 		else if (batch->transaction_count > 0)
@@ -169,6 +179,30 @@ receive(SlotReader *self, int wait_ms, bool *received, Error *error)
 	return false;
 }
 
+/* Finds where the blamed transaction has ended. The stream does not tell of an abort. */
+static bool
+watch_blamed(SlotReader *self, const Batch *batch, Error *error)
+{
+	const Transaction *last =
+		batch->transaction_count > 0 ? &batch->transactions[batch->transaction_count - 1] : NULL;
+	scoped_string(xids);
+	Conn *source;
+	bool aborted;
+
+	if (last != NULL && last->xid == self->blamed)
+		self->blamed_end = last->end;
+	if (self->blamed_end != LSN_NONE || clock_steady() < self->next_blame_poll ||
+		(source = lookout_borrow(&self->lookout)) == NULL)
+		return true;
+	self->next_blame_poll = clock_steady() + BLAME_POLL_MICROS;
+	sql_array_add(&xids, text_number(self->blamed).text);
+	if (!result_has_rows(conn_select(source, error, any_aborted_sql, sql_array(&xids)), &aborted))
+		return false;
+	if (aborted)
+		self->blamed_end = Max(self->received, (Lsn) self->stats->source_end);
+	return true;
+}
+
 static bool advance_and_resume(SlotReader *self, Error *error);
 
 static ReadStatus
@@ -190,6 +224,13 @@ read_message(ChangeReader *reader, Batch *batch, int wait_ms, Error *error)
 		self->confirmed > self->reported && !batch_is_open(batch) &&
 		clock_steady() >= self->next_advance && !advance_and_resume(self, error))
 		return READ_FAILED;
+	if (unlikely(self->blamed_end != LSN_NONE) && self->confirmed >= self->blamed_end &&
+		!batch_is_open(batch))
+	{
+		log_info("transactions are read while they are open again");
+		self->block_failure->failed = false;
+		return READ_END;
+	}
 	length = PQgetCopyData(self->conn->pg, &data, true);
 
 	if (length == 0)
@@ -205,6 +246,8 @@ read_message(ChangeReader *reader, Batch *batch, int wait_ms, Error *error)
 	ok = handle_message(self, cursor_make(data, length), batch, error);
 	PQfreemem(data);
 	self->received = Max(self->received, batch->end);
+	if (unlikely(self->blamed != 0) && self->blamed_end == LSN_NONE)
+		ok = ok && watch_blamed(self, batch, error);
 	return ok ? READ_MORE : READ_FAILED;
 }
 
@@ -507,7 +550,10 @@ slot_reader_open(const SlotStream *stream, Decoder *decoder, History *history, E
 		.stats = stream->stats,
 		.decoder = decoder,
 		.blocks = {.decoder = decoder, .endpoint = stream->endpoint, .folder = stream->folder},
-		.blocks_failed = stream->blocks_failed,
+		.block_failure = stream->block_failure,
+		.blamed = stream->block_failure != NULL && stream->block_failure->failed
+					  ? stream->block_failure->xid
+					  : 0,
 		.wake_pipe = {-1, -1}};
 	if (pipe(self->wake_pipe) != 0)
 		error_set(error, "could not create a pipe: %m");

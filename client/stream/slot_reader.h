@@ -8,6 +8,14 @@
 #include "stream/history.h"
 #include "base/stats.h"
 
+/* Whether a stream without open transactions may get further than the last one did. */
+typedef struct BlockFailure
+{
+	atomic_bool failed;
+	/* The one that is to blame, or 0. Past it, the reader clears this and ends with READ_END. */
+	_Atomic uint32 xid;
+} BlockFailure;
+
 typedef struct SlotStream
 {
 	const Endpoint *endpoint;
@@ -16,9 +24,9 @@ typedef struct SlotStream
 	Stats *stats; /* it keeps the offset of the source's clock there */
 	bool on_copy; /* read a temporary copy of the slot, and leave the slot to its own reader */
 	/* For a decoder that asks for open transactions. */
-	const char *folder;			/* where they wait, or NULL */
-	bool offers;				/* see open_transaction.h */
-	atomic_bool *blocks_failed; /* set if a stream without them may get further */
+	const char *folder; /* where they wait, or NULL */
+	bool offers;		/* see open_transaction.h */
+	BlockFailure *block_failure;
 
 	Lsn start;
 	Lsn highest; /* the last LSN whose rows were read: "start", or that of a later copy */
