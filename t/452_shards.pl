@@ -111,6 +111,18 @@ $shard{$_}->source_sql('ALTER TABLE users RENAME name TO label') for qw(us asia)
 on_each('ALTER TABLE users DROP home; DROP TABLE tags; UPDATE users SET label = id', 'dropping');
 is($hub->target_sql(q{SELECT to_regclass('tags'), count(*) FROM pg_attribute WHERE attname = 'home'}), '|0', 'the last source drops them');
 
+{
+	my $turn = $hub->target_session;
+	$turn->query_safe('SELECT pg_advisory_lock(2002873362, 0)');
+	$shard{$_}->source_sql(q{BEGIN; UPDATE users SET label = 'at once'; ALTER TABLE users RENAME label TO title; ALTER TABLE users RENAME title TO label; COMMIT}) for @regions;
+	my @runs = map { $shard{$_}->start('run', qw(--until now), @{ $args{$_} }) } @regions;
+	$hub->wait_for_target(q{SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted}, scalar @regions);
+	$turn->quit;
+	is($_->wait_for_exit, 0, 'the sources migrate at once') for @runs;
+	unlike(join(q{}, map { $_->stderr } @runs), qr/deadlock/, 'and each waits for its turn with no lock');
+	is_gathered('migrations at once');
+}
+
 # One source has all of it while another still writes in the old way.
 $shard{$_}->source_sql(<<~"SQL") for @regions;
 	CREATE TABLE m (id serial PRIMARY KEY, a text, b text, n int, price numeric(10, 1), x text);

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "catalog/not_valid.h"
 #include "state/position.h"
+#include "state/shared_ddl.h"
 #include "apply/parallel.h"
 
 /* After a refusal others are likely, and each has its chunk written again. */
@@ -123,6 +124,38 @@ write_rows(Applier *applier, const Chunk *chunk, Error *error)
 	return ok;
 }
 
+/* Whether the chunk's transactions have DDL that other sources bring too, as far as the batch
+ * tells. */
+static bool
+has_shared_ddl(const Applier *applier, const Chunk *chunk)
+{
+	const Transaction *last = &applier->batch->transactions[chunk->last_transaction];
+
+	if (mapping_any_subset(applier->options->mapping, subset_has_marks) == NULL)
+		return false;
+	for (int32 i = chunk->from; i < last->first + last->count; i++)
+	{
+		if (change_is_record(&applier->batch->changes[i]))
+			return true;
+	}
+	return false;
+}
+
+/* The source that has the turn may need the others' positions and tables, so they wait with no
+ * lock. */
+static bool
+begin_transaction(Applier *applier, const Chunk *chunk, Lsn lsn, WallTime time, Error *error)
+{
+	Position *position = &applier->position;
+
+	if (!has_shared_ddl(applier, chunk))
+		return position_begin(position, lsn, time, false, error);
+	position->open = true;
+	return position_begin_early(applier->pipeline, position->marks, error) &&
+		   pipeline_send(applier->pipeline, shared_ddl_turn_sql, NO_PARAMS, NO_REPLY, error) &&
+		   position_claim(position, lsn, time, false, error);
+}
+
 /* Begins the target transaction, or within one sets the savepoint, and writes the chunk. */
 static bool
 write_chunk(Applier *applier, const Chunk *chunk, Error *error)
@@ -139,7 +172,7 @@ write_chunk(Applier *applier, const Chunk *chunk, Error *error)
 	writer->run_as = (RunAs){0};
 	if (applier->position.open
 			? !pipeline_send(applier->pipeline, "SAVEPOINT chunk", NO_PARAMS, NO_REPLY, error)
-			: !position_begin(&applier->position, lsn, last->time, false, error))
+			: !begin_transaction(applier, chunk, lsn, last->time, error))
 		return false;
 	if (chunk->kind == CHUNK_RECORDS)
 		return write_records(applier, chunk, error);

@@ -17,11 +17,13 @@
 	" FROM pg_attribute WHERE attrelid = coalesce(pg_partition_root(to_regclass($2)), to_regclass($2)) AND attname = $3"
 #define NAME_KEY "concat('ddl column ', attrelid, ' ', attnum)"
 
+const char shared_ddl_turn_sql[] = "SELECT pg_advisory_xact_lock(" LOCK_SHARED_DDL ")";
+
 bool
 shared_ddl_begin(Conn *target, bool for_transaction, Error *error)
 {
 	return conn_run(target, error,
-					for_transaction ? "SELECT pg_advisory_xact_lock(" LOCK_SHARED_DDL ")"
+					for_transaction ? shared_ddl_turn_sql
 									: "SELECT pg_advisory_lock(" LOCK_SHARED_DDL ")");
 }
 

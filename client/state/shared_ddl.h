@@ -10,6 +10,9 @@
 
 #include "base/conn.h"
 
+/* Takes the turn until the transaction ends, for a caller that pipelines. */
+extern const char shared_ddl_turn_sql[];
+
 /* Makes the sources take turns: until the transaction ends, or else until shared_ddl_end. */
 extern bool shared_ddl_begin(Conn *target, bool for_transaction, Error *error);
 extern bool shared_ddl_end(Conn *target, Error *error);
