@@ -129,11 +129,13 @@ for my $decoder (decoders())
 		$s->source_sql(<<~'SQL' . ($multirange ? q{CREATE TABLE spans (id int PRIMARY KEY, v size_multirange); INSERT INTO spans VALUES (1, '{[s,l]}')} : q{}));
 			CREATE TYPE mood AS ENUM ('ok'); CREATE TYPE pair AS (a int); CREATE TYPE size AS ENUM ('s', 'l'); CREATE TYPE size_range AS RANGE (subtype = size);
 			CREATE TABLE moods (id int PRIMARY KEY, v mood); CREATE TABLE pairs (id int PRIMARY KEY, v pair); CREATE TABLE t (id int PRIMARY KEY, v text);
+			CREATE TABLE toastless (id int PRIMARY KEY);
 			SQL
 		stream($s, '--decoder', $decoder, '--ddl', 'stop');
 
 		# The server refuses this for a table in a publication.
-		$s->source_sql('ALTER TABLE t SET UNLOGGED; INSERT INTO t VALUES (1); ALTER TABLE t SET LOGGED') if $decoder eq 'walferry';
+		$s->source_sql("TRUNCATE $_; ALTER TABLE $_ SET UNLOGGED; INSERT INTO $_ VALUES (1); ALTER TABLE $_ SET LOGGED")
+		  for $decoder eq 'walferry' ? qw(t toastless) : ();
 		$s->source_sql(<<~'SQL');
 			ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'; INSERT INTO moods VALUES (1, 'fine'); ALTER TYPE mood RENAME VALUE 'fine' TO 'ok';
 			ALTER TYPE pair ADD ATTRIBUTE b int; INSERT INTO pairs VALUES (1, (1, 2)); ALTER TYPE pair DROP ATTRIBUTE b;
@@ -250,6 +252,20 @@ for my $decoder (decoders())
 			$s->finish;
 		};
 	}
+
+	subtest "a partition that is detached before its first copy, with $decoder" => sub {
+		my $s = $pair->scenario("detached_$decoder");
+		my $flags = sub { ('--config', $s->config("decoder: $decoder\ntables: {" . join(', ', map { "$_: {exclude-columns: [s]}" } @_) . '}')) };
+		$s->source_sql('CREATE TABLE parts (id int PRIMARY KEY, s text) PARTITION BY RANGE (id)');
+		stream($s, $flags->('parts'));
+		$s->source_sql(q{CREATE TABLE part PARTITION OF parts DEFAULT; INSERT INTO parts VALUES (1, 'secret'); ALTER TABLE parts DETACH PARTITION part});
+		$s->walferry_exits([ 'stream', '--to', feed_of($s), '--until', 'now', $flags->('parts') ], 4, qr/public.parts.s is now called public.part.s/)
+		  if $decoder eq 'pgoutput';
+		stream($s, $flags->(qw(parts part)));
+		is_replayed($s, 'its rows come', queries => { 'public.part' => 'SELECT id FROM part' });
+		unlike(feed_text($s), qr/secret/, 'without the excluded column');
+		$s->finish;
+	};
 
 	subtest "--snapshot never, with $decoder" => sub {
 		my $s = $pair->scenario("never_$decoder");

@@ -8,6 +8,7 @@
  *	width		the highest number that a column has had
  *	file		pg_class.relfilenode
  *	marks		a hash that changes with any DDL on its columns, key or persistence
+ *	hides_rewrite	its file may come from a rewrite that has left the marks as they were
  *	columns		in order, each with:
  *		number, name, type, not_null, generated, default
  *		type_id		the type's OID and modifier

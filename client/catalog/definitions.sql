@@ -1,10 +1,13 @@
 -- The definition of each of the tables $1; definition.h has the fields. It takes no lock. It is a
 -- format for IS_IDENTITY_INDEX. A rewrite by ALTER TABLE makes another TOAST table, which TRUNCATE
--- and VACUUM FULL do not.
+-- and VACUUM FULL do not. TRUNCATE numbers the new files of a table without one and of its index in a
+-- row, while a rewrite takes OIDs for its types in between.
 SELECT c.oid, jsonb_strip_nulls(jsonb_build_object(
     'oid', c.oid::int8, 'schema', (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace), 'table', c.relname,
     'identity', c.relreplident, 'key', coalesce(k.key, '{}'), 'width', c.relnatts, 'file', c.relfilenode::int8,
     'marks', hashtextextended(concat_ws(' ', c.relpersistence, c.reltoastrelid, c.relreplident, k.key, a.marks), 0),
+    'hides_rewrite', c.reltoastrelid = 0 AND NOT EXISTS (SELECT FROM pg_index JOIN pg_class x ON x.oid = indexrelid
+      WHERE indrelid = c.oid AND x.relfilenode::int8 = c.relfilenode::int8 + 1) OR NULL,
     'columns', coalesce(a.columns, '[]')))
 FROM pg_class c
 LEFT JOIN LATERAL (SELECT (i.indkey::int2[])[0:i.indnkeyatts - 1] FROM pg_index i WHERE %s LIMIT 1) k (key) ON true,

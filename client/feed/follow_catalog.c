@@ -112,6 +112,15 @@ withholds_same(const Definition *a, const Definition *b)
 		   same_field(a, b, "withheld");
 }
 
+/* The server does not let a table of a publication become unlogged, and a recorder would tell. */
+static bool
+may_have_been_unlogged(const Feed *feed, const Definition *known, const Definition *today)
+{
+	return feed->source != NULL && !feed->tables.follows_ddl &&
+		   feed->tables.decoder != DECODER_PGOUTPUT && field_flag(today, "hides_rewrite") &&
+		   json_object_get(known, "file") != NULL && !same_field(known, today, "file");
+}
+
 /* TRUNCATE and VACUUM FULL give a table another file too, but leave its marks alone. */
 static void
 follow_known(Feed *feed, FeedEntry *entry, const ListedTable *table)
@@ -120,6 +129,7 @@ follow_known(Feed *feed, FeedEntry *entry, const ListedTable *table)
 	Definition *today = follow_narrow(feed, table);
 	bool rewritten = json_object_get(known, "marks") != NULL &&
 					 !same_field(known, today, "marks") && !same_field(known, today, "file");
+	bool suspect = !rewritten && may_have_been_unlogged(feed, known, today);
 
 	if (same_field(known, today, "marks") && withholds_same(known, today))
 		today = refresh(known, today);
@@ -130,6 +140,8 @@ follow_known(Feed *feed, FeedEntry *entry, const ListedTable *table)
 	}
 	if (json_equal(known, today))
 		json_decref(today);
+	else if (suspect)
+		follow_alter(feed, entry, today, DOUBT_VALUES, CAUSE_UNKEYED);
 	else
 		follow_alter(feed, entry, today, rewritten && !entry->empty ? DOUBT_KEYS : DOUBT_NONE,
 					 CAUSE_OWN);

@@ -224,6 +224,12 @@ follow_table(Following *self, const json_t *change, Error *error)
 		return alter_table(self, entry, change, needs_copy, error);
 	if (before == NULL && !(needs_copy && follow_can_copy(feed, entry, CAUSE_RECORDED)))
 		return create_table(self, entry, change, error);
+
+	/* Only a definition remembers an excluded column until the copy. */
+	if (before == NULL &&
+		mapping_plan(mapping, desc_lineage(&self->arena, after)).exclude_columns.count > 0 &&
+		!create_table(self, entry, change, error))
+		return false;
 	follow_doubt(feed, entry, DOUBT_KEYS, CAUSE_RECORDED);
 	return true;
 }
