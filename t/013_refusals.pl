@@ -131,6 +131,11 @@ subtest 'a column that the target lacks' => sub {
 		$s->is_equal("likewise after $change");
 	}
 
+	$s->target_sql('ALTER TABLE t ADD wide numeric(9,3), ADD whole numeric(12), ADD at timestamp(6)');
+	$s->source_sql(q{ALTER TABLE t ADD wide numeric(6,2), ADD whole int, ADD at timestamp(3); UPDATE t SET wide = 0.25});
+	unlike($s->sync->{stderr}, qr/may be rounded/, 'a wider type rounds nothing');
+	$s->both_sql('ALTER TABLE t DROP wide, DROP whole, DROP at');
+
 	$s->target_sql('ALTER TABLE t ADD price numeric(6,1)');
 	$s->source_sql('ALTER TABLE t ADD price numeric(6,2); INSERT INTO t VALUES (3, 0.25)');
 	like($s->sync->{stderr}, qr/warning: .*"price".* may be rounded/, 'rounding is not silent');

@@ -111,6 +111,51 @@ rounds_silently(const TableColumn *target)
 	}
 }
 
+/*
+ * The digits after the point that a type keeps, by its name. Types of one family count them alike,
+ * and a name of no family gives NULL.
+ */
+static const char *
+read_scale(const char *type, long *scale)
+{
+	static const char *const integers[] = {"smallint", "integer", "bigint"};
+	static const char *const families[] = {"numeric", "timestamp", "time", "interval"};
+
+	*scale = 0;
+	foreach_item (name, integers, lengthof(integers))
+	{
+		if (strcmp(type, *name) == 0)
+			return families[0];
+	}
+	foreach_item (family, families, lengthof(families))
+	{
+		const char *modifier = type + strlen(*family);
+
+		if (strncmp(type, *family, strlen(*family)) != 0 || *modifier != '(')
+			continue;
+		*scale = strtol(strchr(modifier, ',') != NULL ? strchr(modifier, ',') + 1 : modifier + 1,
+						NULL, 10);
+		return *family;
+	}
+	return NULL;
+}
+
+/* Whether no value of the one type is rounded in the other. One that is too large is refused. */
+static bool
+is_as_exact(const char *source, const char *target)
+{
+	long source_scale;
+	long target_scale;
+	const char *family = read_scale(source, &source_scale);
+
+	if (strcmp(target, "double precision") == 0)
+		return strcmp(source, "real") == 0 || strcmp(source, "smallint") == 0 ||
+			   strcmp(source, "integer") == 0;
+	return family != NULL && family == read_scale(target, &target_scale) &&
+		   target_scale >= source_scale &&
+		   (strstr(source, " with ") == NULL) == (strstr(target, " with ") == NULL);
+}
+
 char *
 schema_mismatch_rounding(const RelMapEntry *rel)
 {
@@ -121,7 +166,7 @@ schema_mismatch_rounding(const RelMapEntry *rel)
 
 		/* A name with a schema is a domain's, and says nothing of its precision. */
 		if (rounds_silently(column->target) && strcmp(type, column->target->type) != 0 &&
-			strchr(type, '.') == NULL)
+			strchr(type, '.') == NULL && !is_as_exact(type, column->target->type))
 			return psprintf("column %s of %s is %s, but %s on the source: values may be rounded",
 							column->target->quoted, rel->table->quoted, column->target->type, type);
 	}

@@ -146,7 +146,8 @@ check_publishable(Check *check, Error *error)
 	bool feeding = check->spec->feed.to != NULL && check->state.position != LSN_NONE;
 	PublicationRules rules = {.name = check->spec->name,
 							  .mapping = &check->spec->mapping,
-							  .copies_unkeyed = feeding || copies_unkeyed(check)};
+							  .copies_unkeyed = feeding || copies_unkeyed(check),
+							  .unfiltered = true};
 	Conn *primary = conn_primary(check->source, error);
 
 	if (primary == NULL)

@@ -520,6 +520,7 @@ bindings_renew(Conn *source, const Mapping *mapping, const Bindings *stored, Lsn
 {
 	Renewal self = {source, mapping, stored, position, .result = result};
 	scoped(listing_free) Listing listing = {0};
+	json_auto_t *none = bindings_create();
 	bool ok;
 
 	*result = (Rebinding){.bindings = bindings_of_config(mapping)};
@@ -534,6 +535,11 @@ bindings_renew(Conn *source, const Mapping *mapping, const Bindings *stored, Lsn
 	result->changed = pg_malloc(listing.count * sizeof(Oid));
 	ok = renew_tables(&self, &listing, error);
 	note_lapsed(&self);
+	if (json_equal(result->bindings, none))
+	{
+		json_decref(result->bindings);
+		result->bindings = NULL;
+	}
 	arena_free(&self.arena);
 	return ok;
 }

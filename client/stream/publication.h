@@ -30,6 +30,7 @@ typedef struct PublicationRules
 	bool copies_unkeyed; /* only the inserts of a table without an identity; otherwise it is refused
 						  */
 	Oid uncopied;		 /* that holds only for tables with a higher OID */
+	bool unfiltered;	 /* for a check that judges each "where" by itself */
 } PublicationRules;
 
 typedef struct PublicationName

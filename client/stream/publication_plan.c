@@ -273,8 +273,9 @@ publication_plan(Conn *source, const PublicationRules *rules, PublicationPlan *p
 		{
 			table->refusal = find_refusal(source, listed, result, row);
 			ok = plan_data(source, rules, listed, table, &plan->arena, error) &&
-				 plan_filter(source, find_filter(rules->mapping, listed, table), listed, table,
-							 result_bool(result, row, FIELD_FILTER_OUTSIDE), error);
+				 (rules->unfiltered ||
+				  plan_filter(source, find_filter(rules->mapping, listed, table), listed, table,
+							  result_bool(result, row, FIELD_FILTER_OUTSIDE), error));
 		}
 	}
 	conn_rollback(source);
