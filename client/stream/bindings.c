@@ -266,7 +266,7 @@ bindings_check_table(const Bindings *bindings, const Mapping *mapping, Lineage l
 		return bindings_refuse_table(table->table, earlier, error);
 	return exclusions_check_table(bindings, mapping, lineage, table, error) &&
 		   subset_check_masks(plan.subset, table, error) &&
-		   (earlier != plan.subset ||
+		   (earlier == NULL || earlier != plan.subset ||
 			check_columns(bindings_columns(bindings, table->oid), &plan, table, error));
 }
 

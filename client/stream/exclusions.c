@@ -251,12 +251,14 @@ typedef struct Renewal
 
 /* The position may be before the last start too. */
 static json_t *
-recall_position(const Bindings *bindings)
+recall_position(Bindings *bindings, Lsn position)
 {
-	json_t *earlier = part_of(bindings, "earlier");
+	json_t *earlier;
 	const char *oid;
 	Definition *latest;
 
+	exclusions_pass(bindings, position);
+	earlier = part_of(bindings, "earlier");
 	earlier = earlier != NULL ? json_deep_copy(earlier) : json_object();
 	json_object_foreach (part_of(bindings, "tables"), oid, latest)
 	{
@@ -360,16 +362,15 @@ bool
 exclusions_renew(Conn *source, const Mapping *mapping, const Bindings *stored, Lsn position,
 				 Rebinding *result, Error *error)
 {
-	json_auto_t *earlier = NULL;
+	Bindings *bindings = stored != NULL ? json_deep_copy(stored) : bindings_create();
+	json_auto_t *earlier = recall_position(bindings, position);
 	json_auto_t *tables = json_object();
 	scoped(listing_free) Listing listing = {0};
-	Renewal self = {mapping, .tables = tables, .copies = position != LSN_NONE, .result = result};
+	Renewal self = {mapping,		  .last = part_of(bindings, "tables"), .earlier = earlier,
+					.tables = tables, .copies = position != LSN_NONE,	   .result = result};
 	Lsn now;
 
-	*result = (Rebinding){.bindings = stored != NULL ? json_deep_copy(stored) : bindings_create()};
-	exclusions_pass(result->bindings, position);
-	self.last = part_of(result->bindings, "tables");
-	self.earlier = earlier = recall_position(result->bindings);
+	*result = (Rebinding){.bindings = bindings};
 	if (!source_now(source, &now, error) ||
 		!mapping_list_definitions(source, mapping, &listing, error))
 		return false;

@@ -15,7 +15,7 @@ typedef struct Narrowing
 	Relation *sent;
 	Relation *kept; /* NULL if it has none */
 	int *sources;
-	bool earlier; /* it holds for the transactions before the last start */
+	bool later; /* it holds for the transactions after the last start */
 } Narrowing;
 
 /* How the changes of one table are treated, as of its last description. */
@@ -110,7 +110,7 @@ plan_narrowing(SubsetDecoder *self, Narrowing *narrowing, Relation *sent, bool e
 	}
 	views.today = today;
 	forget_narrowing(narrowing);
-	*narrowing = (Narrowing){.sent = relation_retain(sent), .earlier = earlier};
+	*narrowing = (Narrowing){.sent = relation_retain(sent), .later = !earlier};
 	if (!any)
 		return true;
 	narrowing->kept = withheld_show(sent, &views, &narrowing->sources);
@@ -119,15 +119,15 @@ plan_narrowing(SubsetDecoder *self, Narrowing *narrowing, Relation *sent, bool e
 }
 
 static bool
-withhold_columns(SubsetDecoder *self, Narrowing *narrowing, Change *change, Batch *batch,
-				 Error *error)
+withhold_columns(SubsetDecoder *self, Narrowing *narrowing, Relation *sent, Change *change,
+				 Batch *batch, Error *error)
 {
 	bool earlier =
-		(narrowing->sent == NULL || narrowing->earlier) &&
+		!narrowing->later &&
 		exclusions_are_earlier(self->bindings, batch->transactions[change->transaction].lsn);
 
-	if ((narrowing->sent != change->relation || narrowing->earlier != earlier) &&
-		!plan_narrowing(self, narrowing, change->relation, earlier, error))
+	if ((narrowing->sent != sent || narrowing->later == earlier) &&
+		!plan_narrowing(self, narrowing, sent, earlier, error))
 		return false;
 	if (narrowing->kept == NULL)
 		return true;
@@ -399,7 +399,7 @@ treat(SubsetDecoder *self, Change *change, Batch *batch, bool *kept, Error *erro
 		return false;
 	*kept = lsn > treatment->since;
 	if (*kept && self->withholds &&
-		!withhold_columns(self, &treatment->narrowing, change, batch, error))
+		!withhold_columns(self, &treatment->narrowing, relation, change, batch, error))
 		return false;
 	relation = change->relation;
 	if (*kept && treatment->described != relation &&
