@@ -155,6 +155,20 @@ subtest 'a signal at the first start, in a statement that outlasts its cancellat
 	$s->finish;
 };
 
+subtest 'a first run dies while it removes what it had set up' => sub {
+	my $s = $pair->scenario('half undone');
+	my $pg_dump = $s->program('[ "$1" = --version ] || kill -KILL $PPID; exec pg_dump "$@"');
+
+	$s->source_sql('CREATE TABLE t (id int PRIMARY KEY)');
+	$s->walferry_exits([ 'run', '--pg-dump', $pg_dump ], 137);
+	$s->source_sql('SELECT walferry.recorder_stop(NULL)');
+	$s->sync;
+	$s->source_sql('CREATE VIEW v AS TABLE t');
+	$s->sync;
+	is($s->target_sql(q{SELECT to_regclass('v')}), 'v', 'the next one has DDL recorded again');
+	$s->finish;
+};
+
 subtest 'a run that starts while verify applies the changes' => sub {
 	my $s = started('stand_in');
 	my $blocker = $s->target_session;

@@ -100,6 +100,10 @@ slot_prepare_source(Replication *self, Error *error)
 
 	if (spec->two_way && (first || !wanted.two_way) && !state_create_schema(self->source, error))
 		return false;
+
+	/* An earlier start may have removed the recorder again, and died before it forgot of it. */
+	if (first && wants_ddl && self->sink->needs_from == LSN_NONE)
+		wanted.follows_ddl = false;
 	if (!prepare_recorder(self, wants_ddl, &wanted.follows_ddl, error))
 		return false;
 	wanted.follows_catalog = first ? wants_ddl && !wanted.follows_ddl : wanted.follows_catalog;
