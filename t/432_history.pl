@@ -136,6 +136,35 @@ subtest 'a promotion or a crash that loses nothing' => sub {
 	$s->finish;
 };
 
+subtest 'the sender of the last run confirms its position late' => sub {
+	my $s = $pair->scenario('late');
+	$s->source_sql('CREATE TABLE t (id int PRIMARY KEY)');
+	$s->sync;
+	my $blocker = $s->target_session;
+	$blocker->query_safe('BEGIN; LOCK t IN SHARE MODE');
+	$s->source_sql('INSERT INTO t VALUES (1)');
+	my $run = $s->start('run');
+	$s->wait_for_target(q{SELECT count(*) > 0 FROM pg_locks WHERE relation = 't'::regclass AND NOT granted});
+
+	my $sender = $s->source_sql('SELECT active_pid FROM pg_replication_slots WHERE database = current_database()');
+	kill 'STOP', $sender;
+	$blocker->quit;
+	$s->wait_for_target('SELECT count(*) FROM t', 1);
+	$run->stop;
+	$s->source_sql('INSERT INTO t VALUES (2)');
+	$run = $s->start(@RUN);
+	$source->wait_for_log(qr/is active for PID $sender/);
+
+	# The sender may die before it reads that confirmation, so it is made here.
+	$run->signal('STOP');
+	kill 'CONT', $sender;
+	$s->wait_for_source('SELECT NOT active FROM pg_replication_slots WHERE database = current_database()');
+	$s->source_sql(sprintf q{SELECT pg_replication_slot_advance('%s', '%s')}, $s->name, $s->target_sql('SELECT position FROM walferry_state.replications'));
+	$run->signal('CONT');
+	is($run->wait_for_exit, 0, 'a transaction that is therefore not sent again is not missed') or diag $run->stderr;
+	$s->finish;
+};
+
 for my $how (qw(promoted restored))
 {
 	subtest "capture from a source that was $how" => sub {

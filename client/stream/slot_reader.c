@@ -484,7 +484,13 @@ check_commits(SlotReader *self, const History *history, Lsn position, Error *err
 	start = Max(slot.confirmed, history->from);
 	if (start >= position)
 		return true;
+
+	/* Until the slot was ours, the sender of an earlier client could confirm more. */
 	if (!start_streaming(self, start, error) ||
+		!slot_inspect(self->lookout.conn, self->slot, &slot, error))
+		return false;
+	start = Max(slot.confirmed, start);
+	if (start < position &&
 		!history_check_commits(&self->reader, self->slot, history, start, position, error))
 		return false;
 	end_stream(self);
