@@ -132,7 +132,7 @@ subtest 'a publication never makes updates fail' => sub {
 	plan skip_all => 'publications have no filters' if $s->source->pg_version < 15;
 	$s->source_sql('CREATE TABLE t (id int PRIMARY KEY, tenant int); INSERT INTO t VALUES (1, 1), (2, 2)');
 	my @config = ('--config', $s->config("decoder: pgoutput\ntables: {t: {where: tenant = 1}}"));
-	$s->walferry_exits([ 'run', '--until', 'now', @config ], 2, qr/yaml:2: .*outside its replica identity/s, 'refused');
+	$s->walferry_exits([ 'run', '--until', 'now', @config ], 2, qr/yaml:2: .*outside its replica identity.*ALTER TABLE \S+ REPLICA IDENTITY FULL;/s, 'refused');
 	is($s->source_sql('SELECT count(*) FROM pg_publication'), 0, 'before anything is made');
 	$s->walferry_exits([ qw(run --until now --config), $s->config("decoder: pgoutput\ntables: {t: {where: id > round(1.5)}}") ],
 		2, qr/round\(numeric\) is written in SQL/, 'so is a function at which pgoutput would crash the server');

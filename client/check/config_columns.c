@@ -78,6 +78,10 @@ find_column(const Subject *subject, const char *name, int line, bool must_arrive
 		finding_fix(finding, "Did you mean \"%s\"?", suggestion.best);
 	else
 		finding_fix(finding, "Use the source's name of the column, in its exact letter case.");
+	if (subject->check->state.exists)
+		finding_fix(
+			finding,
+			"If it has been renamed, give its new name. A column that the config does not name is copied as it is.");
 	return NULL;
 }
 

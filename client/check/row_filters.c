@@ -255,9 +255,15 @@ check_publishing(Check *check, const Subset *subset, const ListedTable *listed, 
 		return true;
 	finding = refuse(check, subset, "does not work with the decoder pgoutput", "");
 	finding_detail(finding, "Table %s.%s %s.", listed->table.schema, listed->table.name, refusal);
-	finding_fix(
-		finding,
-		"Install the plugin walferry. From PostgreSQL 15 on, REPLICA IDENTITY FULL will do too.");
+	if (check->source->version >= 150000)
+	{
+		scoped_text char *table = sql_table(listed->table);
+
+		finding_fix(finding, "ALTER TABLE %s REPLICA IDENTITY FULL;", table);
+		finding_fix(finding, "Or install the plugin walferry, which needs no such identity.");
+	}
+	else
+		finding_fix(finding, "Install the plugin walferry.");
 	return true;
 }
 

@@ -24,7 +24,7 @@ extern bool takeover_find(Conn *source, Conn *target, const char *name, Takeover
 extern bool takeover_stands(Conn *source, Conn *target, const char *name, bool *stands,
 							Error *error);
 /* For a cutover that had no fence to lift. It stays TAKEOVER_POSSIBLE. */
-extern bool takeover_call_off(const Endpoint *target, const char *name, Error *error);
+extern bool takeover_call_off(const Endpoint *endpoint, const char *name, Error *error);
 /* Fails at TAKEOVER_FENCED: for a command that overwrites the target's rows with the source's. */
 extern bool takeover_guard(Takeover takeover, const char *command, Error *error);
 
