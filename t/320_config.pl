@@ -106,10 +106,10 @@ my @plain = ('--config', $s->config("include: [plain]\n" . entry('other.plain', 
 $s->sync(@plain);
 $s->walferry_exits(
 	[ 'run', '--until', 'now', '--config', $s->config(entry('plain', 'exclude-columns: m')) ],
-	2, qr/:3: column "m"/, 'a later run checks the config too');
+	2, qr/:3: column "m".*If it has been renamed/s, 'a later run checks the config too');
 $s->source_sql('DROP TABLE other.plain');
 $s->walferry_exits([ 'run', '--until', 'now', @plain ],
-	0, qr/warning: .*other\.plain no longer exists/, 'but goes on when a table has been dropped');
+	0, qr/warning: .*other\.plain no longer exists.*without an entry is copied whole/s, 'but goes on when a table has been dropped');
 $s->finish;
 
 done_testing();

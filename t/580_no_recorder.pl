@@ -163,6 +163,20 @@ subtest 'a running client' => sub {
 	$s->is_equal('it follows by itself');
 	is_same_schema($s, 'the schemas agree');
 
+	# The look at the catalog can remove a refusal's cause just as apply gives up, after two attempts.
+	$s->target_sql(<<~'SQL');
+		CREATE SEQUENCE attempts;
+		GRANT USAGE ON attempts TO app;
+		CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+		  AS $$BEGIN IF nextval('public.attempts') <= 2 THEN RAISE check_violation; END IF; RETURN NEW; END$$;
+		CREATE TRIGGER refuse BEFORE INSERT ON p1 FOR EACH ROW EXECUTE FUNCTION refuse();
+		ALTER TABLE p1 ENABLE ALWAYS TRIGGER refuse;
+		SQL
+	deploy('INSERT INTO q VALUES (2)');
+	$s->wait_for_catchup;
+	$s->is_equal('a refusal whose cause is gone by then does not stop it');
+	is($s->target_sql('SELECT last_value FROM attempts'), 3, 'though the row was refused twice');
+
 	$s->target_sql('CREATE VIEW own AS SELECT n FROM t');
 	deploy('ALTER TABLE t ALTER n TYPE bigint USING n + 1');
 	is($run->wait_for_exit, 4, 'and stops where it cannot');

@@ -104,15 +104,19 @@ check_table_name(Check *check, const Names *names, const ConfigName *used)
 	bool exists = used->setting == SETTING_TABLES
 					  ? listing_find(&check->listing, name) != NULL
 					  : name_set_has(&names->relations, name) || reserved_schema(name.schema);
+	Finding *finding;
 
 	if (exists || !findings_have_room(&check->findings, severity))
 		return;
-	suggest_table(check, names,
-				  findings_add(&check->findings, severity, "unknown-table",
-							   "%s:%d: table %s.%s %s on the source", check->spec->mapping.file,
-							   used->line, name.schema, name.name,
-							   gone ? "no longer exists" : "does not exist"),
-				  name);
+	finding =
+		findings_add(&check->findings, severity, "unknown-table",
+					 "%s:%d: table %s.%s %s on the source", check->spec->mapping.file, used->line,
+					 name.schema, name.name, gone ? "no longer exists" : "does not exist");
+	if (check->state.exists && used->setting == SETTING_TABLES)
+		finding_fix(
+			finding,
+			"If it has been renamed, give its new name. A table without an entry is copied whole, with no filter or mask.");
+	suggest_table(check, names, finding, name);
 }
 
 static void

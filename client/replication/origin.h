@@ -125,7 +125,7 @@ extern bool unrecorded_before_copy(Replication *self, Error *error);
 
 /* If such DDL explains the failure and can be followed, that becomes ERROR_CAUSE_GONE.
  */
-extern void unrecorded_explain(const Replication *failed, Error *failure);
+extern void unrecorded_explain(Replication *failed, Error *failure);
 
 /* Before a snapshot: stores which tables have no replica identity. */
 extern bool unrecorded_list_unkeyed(Replication *self, Error *error);

@@ -31,6 +31,7 @@ typedef struct Replication
 	bool is_run;				/* and not a verb that applies for a while */
 	bool endless;				/* its goal */
 	BlockFailure block_failure; /* while there is one, open transactions are not asked for */
+	Lsn retried;				/* the last refused transaction that has got a second try */
 	int64 rows_mended;			/* by recoveries */
 
 	/* Shared with the watcher's thread. */

@@ -108,8 +108,22 @@ replication_find_renames(Replication *self, Script *script, bool apply, Error *e
 	return !wanted || self->state.two_way || ddl_find_renames(&search, script, apply, error);
 }
 
+/*
+ * The watcher's look waits for apply's lock, and gets it as apply fails. If it has followed the DDL
+ * that explains the failure, no later look finds any. So a refused transaction is tried twice.
+ */
+static bool
+take_second_try(Replication *failed, const Error *failure)
+{
+	if (!failed->is_run || failed->spec.until != UNTIL_NEVER || failure->table == InvalidOid ||
+		failure->sqlstate[0] == '\0' || failure->lsn <= failed->retried)
+		return false;
+	failed->retried = failure->lsn;
+	return true;
+}
+
 void
-unrecorded_explain(const Replication *failed, Error *failure)
+unrecorded_explain(Replication *failed, Error *failure)
 {
 	scoped(ddl_search_end)
 		MissedSearch search = {.failed = failure->table, .lacks_column = failure->lacks_column};
@@ -131,7 +145,7 @@ unrecorded_explain(const Replication *failed, Error *failure)
 		if (error.kind == ERROR_STOPPED || error.retry)
 			*failure = error;
 	}
-	else if (search.progressed)
+	else if (search.progressed || (!search.recorded && take_second_try(failed, failure)))
 	{
 		error_set_kind(failure, ERROR_CAUSE_GONE, "the source's tables have changed");
 		failure->retry = true;
