@@ -133,8 +133,8 @@ for my $case ([ 'sql_ascii', 'SQL_ASCII', qr/invalid byte sequence/ ], [ 'win125
 # The planner calls the first function. It cannot inline the second, so that is called for each row.
 new_database('filtered', 'UTF8');
 $node->safe_psql('filtered', join ';', map { "INSERT INTO item VALUES ($_)" } 1 .. 5);
-my $overlap = q{(time '0:00' + make_interval(hours => id * 1 * 1 * 1 * 1 * 1 * 1 * 1 * 1 * 1 * 1), interval '1h')}
-  . q{ OVERLAPS (time '0:00', time '4:30')};
+my $overlap = '(make_time(id * 1 * 1 * 1 * 1 * 1 * 1 * 1 * 1 * 1 * 1, 0, 0), make_interval(hours => 1))'
+  . ' OVERLAPS (make_time(0, 0, 0), make_time(4, 30, 0))';
 is_deeply([ map { $_->{id} } @{ field('new', drain('filtered', "row-filter=item WHERE id > round(1.5) AND $overlap")) } ],
 	[ 3, 4 ], 'a row filter calls built-in functions that are written in SQL');
 

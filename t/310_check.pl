@@ -277,7 +277,8 @@ sub fixes
 	$node->set_standby_mode;
 	$node->start;
 	is(check($s, '--target', $source[1])->{'target-standby'}{severity}, 'problem', 'a standby as the target');
-	is(check($s, @source, '--decoder', 'pgoutput')->{'source-standby'}{severity}, 'problem', 'and as the source');
+	is(check($s, @source, '--decoder', 'pgoutput')->{'source-standby'}{severity},
+		$node->safe_psql('postgres', 'SHOW server_version_num') < 160000 ? 'problem' : 'warning', 'and as the source');
 	is(check($s, @source)->{unlogged}{severity}, 'problem', 'where an unlogged table cannot be read');
 	is(check($s, @source, '--config', $s->config('exclude: [scratch]'))->{unlogged}, undef, 'unless it is excluded');
 	$node->stop;

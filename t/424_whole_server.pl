@@ -73,6 +73,9 @@ subtest 'without a superuser' => sub {
 	is($s->target_sql(q{SELECT has_table_privilege('plain', 't', 'SELECT')}), 't', 'the rest is there');
 	$s->target_sql('ALTER ROLE mighty SUPERUSER');
 	$s->walferry_ok([ 'drop', @sides ]);
+
+	# From 16 on it is a member of the roles that it has created, which the source's is not.
+	$s->both_sql('REASSIGN OWNED BY ferry TO postgres; DROP OWNED BY ferry; DROP ROLE ferry');
 	$s->finish;
 };
 

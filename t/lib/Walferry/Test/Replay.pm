@@ -101,6 +101,9 @@ sub _change
 	{
 		$old = pop @{ $table->{rows}{ _identity($table, $message->{key} // $message->{old} // croak 'it has no key') } };
 		croak 'the row is unknown' if !$old && !$self->{upserts};
+
+		# After a rewrite of the keys that the feed has yet to notice, that row can be under its new key.
+		delete $table->{rows}{ _identity($table, $message->{new}) } if !$old && $message->{new} && @{ $table->{key} };
 	}
 	_add($table, { (map { $_ => $old->{$_} } @{ $message->{unchanged} // [] }), %{ $message->{new} } }) if $message->{new};
 	return;
