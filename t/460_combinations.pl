@@ -22,6 +22,8 @@ my @SCENARIOS = (
 	[qw(trail feed filters streaming)],
 	[qw(feed filters streaming decoder)],
 	[qw(feed masks)]);
+
+# Other mixtures can be tried, as with CASES="trail,masks feed,decoder".
 @SCENARIOS = map { [ split /,/ ] } split q{ }, $ENV{CASES} if $ENV{CASES};
 
 # The verb, the config, and any flags.
