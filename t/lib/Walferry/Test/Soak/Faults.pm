@@ -110,7 +110,12 @@ sub _pause_backend
 {
 	my ($round, $side) = @_;
 	my $pid = _sql($round, $side, _one_session($side)) or return 0;
-	return _pause($round, $pid, 'KILL');
+	my %before = map { $_->{process}->pid => 1 } $round->clients;
+	my $hit = _pause($round, $pid, 'KILL');
+
+	# The paused backend may have kept the locks of a killed client.
+	$round->excuse_refusal(grep { !$before{ $_->{process}->pid } } $round->all_clients);
+	return $hit;
 }
 
 # Each kind's weight, and its function with the arguments.

@@ -129,10 +129,24 @@ sub _start
 	return $self->{clients}{$verb} = { verb => $verb, process => $process };
 }
 
+sub all_clients
+{
+	my ($self) = @_;
+	return map { $self->{clients}{$_} } sort keys %{ $self->{clients} };
+}
+
 sub clients
 {
 	my ($self) = @_;
-	return grep { $_->{process}->running } map { $self->{clients}{$_} } sort keys %{ $self->{clients} };
+	return grep { $_->{process}->running } $self->all_clients;
+}
+
+# These cannot tell the session of their predecessor from that of a client which is alive.
+sub excuse_refusal
+{
+	my ($self, @clients) = @_;
+	$_->{may_be_refused} = 1 for @clients;
+	return;
 }
 
 # From now on the running clients have an excuse for a lost connection.
@@ -154,6 +168,7 @@ sub _may_exit
 	return 1 if $exit == 0 && ($signal || !$service);
 	return 1 if $signal && $exit == ($signal eq 'KILL' ? 137 : 143);
 	return 0 if $exit != 1;
+	return 1 if $client->{may_be_refused} && $error =~ /\Aanother /;
 	return 1 if $signal eq 'TERM' && !$service && $error =~ /signal|interrupted/;
 	return $client->{disturbed} && $error =~ $CONNECTION_FAILED && !($service && $log =~ /Trying again|ing changes from/);
 }
