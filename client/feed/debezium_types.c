@@ -13,6 +13,7 @@
 #define MICROS_PER_MONTH (MICROS_PER_DAY / 16 * 487) /* 30.4375 days */
 #define MICRO_DIGITS 6
 #define MILLI_DIGITS 3
+#define LARGEST_SCALE 1000
 #define FIRST_YEAR_BC 4714
 #define LAST_YEAR 5874897
 #define SMALL_DIGITS 18 /* of a decimal that fits in 64 bits */
@@ -525,11 +526,12 @@ debezium_type(const FeedTable *table, int index)
 	const char *base = table->bases[index];
 	const char *modifier = strchr(base, '(');
 	const char *comma = modifier != NULL ? strchr(modifier, ',') : NULL;
+	long scale = comma != NULL ? strtol(comma + 1, NULL, 10) : 0;
 	size_t length = strlen(base);
 	DebeziumType type = {.encoding = &unknown,
 						 .array = length > 2 && strcmp(base + length - 2, "[]") == 0,
 						 .precision = modifier != NULL ? (int) strtol(modifier + 1, NULL, 10) : -1,
-						 .scale = comma != NULL ? (int) strtol(comma + 1, NULL, 10) : 0,
+						 .scale = (int) Max(Min(scale, LARGEST_SCALE), -LARGEST_SCALE),
 						 .labels = json_object_get(feed_table_column(table, index), "labels")};
 	scoped_string(name);
 
