@@ -237,8 +237,7 @@ commit_in_turn(const Ahead *self, Applier *applier, const Transaction *commit, E
 	bool claimed;
 	bool ok = true;
 
-	position->target = self->writer->target;
-	position->pipeline = self->writer->pipeline;
+	chunk_commit_through(applier, self->writer);
 	claimed = position_claim(position, commit->end, commit->time, false, error) &&
 			  pipeline_drain(position->pipeline, error);
 	if (claimed)
@@ -249,8 +248,7 @@ commit_in_turn(const Ahead *self, Applier *applier, const Transaction *commit, E
 			 pipeline_drain(position->pipeline, error);
 	}
 	position->open = false;
-	position->target = applier->writer.target;
-	position->pipeline = applier->pipeline;
+	chunk_commit_through(applier, &applier->writer);
 	if (!claimed || !ok)
 		return ok;
 	applier->reached = commit->end;

@@ -86,4 +86,12 @@ extern bool chunk_finish(Applier *applier, const Chunk *chunk, Writer *writer, i
  */
 extern bool chunk_apply_next(Applier *applier, Lsn bound, Error *error);
 
+/* Has the position moved over this writer's connection, until the applier's own is given again. */
+static inline void
+chunk_commit_through(Applier *applier, const Writer *writer)
+{
+	applier->position.target = writer->target;
+	applier->position.pipeline = writer->pipeline;
+}
+
 #endif

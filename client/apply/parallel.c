@@ -402,14 +402,12 @@ parallel_apply(Parallel *self, Error *error)
 		bool committed;
 
 		join_thread(share);
-		position->target = share->writer->target;
-		position->pipeline = share->writer->pipeline;
+		chunk_commit_through(applier, share->writer);
 		written = share->ok && write_in_turn(applier, share);
 		committed = written &&
 					chunk_finish(applier, &share->chunk, share->writer, began, &share->error) &&
 					pipeline_drain(position->pipeline, &share->error);
-		position->target = applier->writer.target;
-		position->pipeline = applier->pipeline;
+		chunk_commit_through(applier, &applier->writer);
 		if (!written)
 			return give_up(self, i, error);
 

@@ -121,7 +121,7 @@ split_words(char **arguments, int count, Arena *arena, Words *words)
 }
 
 static bool
-read_request(const Words *words, Request *request, Error *error)
+read_request(const Words *words, CommandRequest *request, Error *error)
 {
 	for (int i = 0; i < words->flag_count; i++)
 	{

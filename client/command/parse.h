@@ -6,7 +6,7 @@
 
 #include "command/spec.h"
 
-typedef enum Request
+typedef enum CommandRequest
 {
 	REQUEST_VERB,
 	REQUEST_HELP, /* of the verb, if there is one */
@@ -14,12 +14,12 @@ typedef enum Request
 	REQUEST_RECORDER,
 	REQUEST_MAN,
 	REQUEST_COMPLETION
-} Request;
+} CommandRequest;
 
 typedef struct Invocation
 {
 	Arena arena; /* holds all that the options point to */
-	Request request;
+	CommandRequest request;
 	const VerbSpec *verb;
 	Options options;
 } Invocation;
