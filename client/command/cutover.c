@@ -5,8 +5,6 @@
 
 #include "command/verbs.h"
 #include "base/interrupt.h"
-#include "base/log.h"
-#include "state/takeover.h"
 
 static double
 stopped_seconds(const json_t *result)
@@ -152,15 +150,8 @@ take_step(void *context, const char *database, json_t *part)
 static bool
 unfence(const Options *options, Output *output, Error *error)
 {
-	const ReplicationSpec *spec = &options->spec;
-	bool ok = cutover_unfence(spec, output->part, error);
-	Error failure;
+	bool ok = cutover_unfence(&options->spec, output->part, error);
 
-	/* Lifting a fence is urgent, and never waits for the target. */
-	if (ok && !field_flag(output->part, "lifted") && spec->target != NULL &&
-		!takeover_call_off(spec->target, spec->name, &failure))
-		log_warning("could not tell the target that the cutover is called off: %s",
-					failure.message);
 	output_part(output, ok ? print_unfence : NULL);
 	return ok;
 }

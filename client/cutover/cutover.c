@@ -12,6 +12,7 @@
 #include "cutover/hook.h"
 #include "cutover/phases.h"
 #include "replication/databases.h"
+#include "state/takeover.h"
 
 #define TICK_MICROS 2000
 #define RETRY_MICROS (200 * MICROS_PER_MS)
@@ -384,6 +385,7 @@ cutover_unfence(const ReplicationSpec *spec, json_t *result, Error *error)
 	Conn *source = conn_open(spec->source, CONN_SOURCE, error);
 	scoped_text char *other = NULL;
 	Fence fence;
+	Error failure;
 	bool ok = source != NULL && fence_inspect(source, spec->name, &fence, error) &&
 			  fence_remove(source, spec->name, error) &&
 			  fence_find_other(source, spec->name, &other, error);
@@ -391,6 +393,12 @@ cutover_unfence(const ReplicationSpec *spec, json_t *result, Error *error)
 	conn_close(source);
 	if (other != NULL)
 		log_warning("the fence of \"%s\" is still up, and refuses writes to its tables", other);
+
+	/* Lifting a fence is urgent, and never waits for the target. */
+	if (ok && !fence.up && spec->target != NULL &&
+		!takeover_call_off(spec->target, spec->name, &failure))
+		log_warning("could not tell the target that the cutover is called off: %s",
+					failure.message);
 	if (ok)
 		json_add(result, "{ss sb so}", "name", spec->name, "lifted", fence.up, "stopped_seconds",
 				 fence.up ? json_real(fence.seconds) : json_null());
