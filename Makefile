@@ -43,7 +43,7 @@ check-threads:
 	@$(MAKE) -j$(CORES) client SANITIZE=thread
 	@$(MAKE) tap SANITIZE=thread JOBS=$(or $(JOBS),$(CORES)) LOG_NAME=thread T="$(or $(T),$(THREADED_TESTS))"
 
-# Against the server of ORACLE_DBSERVER, ORACLE_USER and ORACLE_PASSWORD; see docs/key-log-oracle.md.
+# Against the server of ORACLE_DBSERVER, ORACLE_USER and ORACLE_PASSWORD; see docs/sql/key-log-oracle.md.
 check-oracle:
 	@tools/install-packages build test
 	@WALFERRY_TEST_ORACLE=1 $(MAKE) tap V=1 LOG_NAME=oracle T=t/125_key_log_oracle.pl

@@ -1,6 +1,6 @@
 /*
  * format_compact.c
- *		The client's format: arrays of positional records. See docs/compact-format.md.
+ *		The client's format: arrays of positional records. See docs/reference/compact-format.md.
  *
  * Records are never held back past their commit. A plugin is not called while the server is idle,
  * and keepalives report how far the WAL was read: a held transaction could be confirmed and lost.

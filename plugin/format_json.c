@@ -1,6 +1,6 @@
 /*
  * format_json.c
- *		The default format: one JSON object per message. See docs/plugin.md.
+ *		The default format: one JSON object per message. See docs/feed/plugin.md.
  */
 #include "postgres.h"
 

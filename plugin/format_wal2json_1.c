@@ -1,6 +1,6 @@
 /*
  * format_wal2json_1.c
- *		Version 1 of wal2json's format: one JSON object per transaction. See docs/wal2json.md.
+ *		Version 1 of wal2json's format: one JSON object per transaction. See docs/feed/wal2json.md.
  */
 #include "postgres.h"
 

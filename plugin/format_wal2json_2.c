@@ -1,6 +1,6 @@
 /*
  * format_wal2json_2.c
- *		Version 2 of wal2json's format: one JSON object per change. See docs/wal2json.md.
+ *		Version 2 of wal2json's format: one JSON object per change. See docs/feed/wal2json.md.
  */
 #include "postgres.h"
 

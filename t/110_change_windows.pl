@@ -10,7 +10,7 @@ use Walferry::Test::Process;
 
 # With this delay, an asynchronous commit stays unflushed until something asks for it.
 my $node = new_cluster('source', conf => "wal_writer_delay = 10s\nwal_writer_flush_after = 1GB");
-my ($publish, $subscribe) = slurp_file('docs/change-windows.md') =~ /^```sql\n(.*?)^```/msg;
+my ($publish, $subscribe) = slurp_file('docs/sql/change-windows.md') =~ /^```sql\n(.*?)^```/msg;
 
 sub sql { return $node->safe_psql('postgres', shift); }
 sub etl { return $node->safe_psql('postgres', shift, extra_params => [ '-U', 'etl' ]); }
@@ -132,7 +132,7 @@ for my $case (
 
 # A third subscription reads small windows and leaves capture to the background. The role that captures
 # has only the manual's grants, and a default isolation level that the procedure must not use.
-my ($capture_grants) = slurp_file('docs/change-windows.md') =~ /^```sql\n(GRANT [^`]*run_capture.*?)^```/ms;
+my ($capture_grants) = slurp_file('docs/sql/change-windows.md') =~ /^```sql\n(GRANT [^`]*run_capture.*?)^```/ms;
 sql(<<"SQL");
 CREATE ROLE publisher LOGIN REPLICATION;
 ALTER ROLE publisher SET default_transaction_isolation = serializable;

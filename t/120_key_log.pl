@@ -254,7 +254,7 @@ SQL
 unlink $s->source->data_dir . '/pg_hba.conf';
 $s->source->append_conf('pg_hba.conf', "local all keeper md5\nlocal all all trust");
 $s->source->restart;
-my ($grants) = slurp_file('docs/key-log.md') =~ /^```sql\n(GRANT.*?)^```/ms;
+my ($grants) = slurp_file('docs/sql/key-log.md') =~ /^```sql\n(GRANT.*?)^```/ms;
 $s->target_sql(<<"SQL");
 CREATE ROLE loader;
 GRANT CREATE ON SCHEMA public TO loader;

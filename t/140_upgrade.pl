@@ -190,7 +190,7 @@ sub begin_trail
 sub begin_change_set
 {
 	my $s = $pair->scenario('change set');
-	my ($publish, $subscribe) = slurp_file('docs/change-windows.md') =~ /^```sql\n(.*?)^```/msg;
+	my ($publish, $subscribe) = slurp_file('docs/sql/change-windows.md') =~ /^```sql\n(.*?)^```/msg;
 	my $as_etl = sub { $s->source_sql("SET SESSION AUTHORIZATION etl; $_[0]") };
 	my $write = sub {
 		my $n = ++$writes;
@@ -233,7 +233,7 @@ sub begin_key_log
 {
 	my $s = $pair->scenario('key log');
 	my ($host, $port, $db) = ($s->source->host, $s->source->port, $s->dbname);
-	my ($grants) = slurp_file('docs/key-log.md') =~ /^```sql\n(GRANT .*?)^```/ms;
+	my ($grants) = slurp_file('docs/sql/key-log.md') =~ /^```sql\n(GRANT .*?)^```/ms;
 	my $as_loader = sub { $s->target_sql("SET SESSION AUTHORIZATION loader; $_[0]") };
 	my $add = sub { $as_loader->("SELECT walferry.add_table_to_replica('src', 'public', '$_[0]')") };
 	my $refresh = sub { $as_loader->(q{SELECT sum(merged) FROM walferry.refresh_increment('src')}) };

@@ -17,7 +17,7 @@ is(walferry('--version')->{stdout}, 'walferry ' . slurp_file('VERSION'), '--vers
 
 my $overview = walferry('--help')->{stdout};
 my @verbs = ($overview =~ /^Verbs:\n(.*?)\n\n/ms)[0] =~ /^  (\S+)/mg;
-my $manual = slurp_file('docs/commands.md');
+my $manual = slurp_file('docs/reference/commands.md');
 my $man = walferry('--generate', 'man')->{stdout} =~ s/\\-/-/gr;
 my $completion = "$folder/completion";
 append_to_file($completion, walferry('--generate', 'bash-completion')->{stdout});
@@ -39,7 +39,7 @@ for my $verb (@verbs)
 	my @flags = $help =~ /^  (--\S+)/mg;
 	my ($documented) = $manual =~ /^## $verb\n.*?^```text\n(.*?)^```/ms;
 
-	is($documented, $help, "docs/commands.md has the help of $verb");
+	is($documented, $help, "docs/reference/commands.md has the help of $verb");
 	is_deeply(complete($verb, '--'), [ '--help', @flags ], "the completion has its flags");
 	is_deeply([ grep { $man !~ /^\\fB$_\\fR/m } $verb, @flags ], [], 'and so has the man page');
 }

@@ -70,7 +70,7 @@ my %served = map { $_ => 1 } $page =~ /^(?:# TYPE )?(walferry_\w+)/mg;
 my @queries = map { $_->{expr} }
   map { @{ $_->{targets} } } @{ decode_json(slurp_file('contrib/monitoring/dashboard.json'))->{panels} };
 my $shipped = join "\n", @queries, slurp_file('contrib/monitoring/alerts.yml');
-my $manual = slurp_file('docs/monitoring.md');
+my $manual = slurp_file('docs/operate/monitoring.md');
 is_deeply([ grep { !$served{$_} } $shipped =~ /(walferry_\w+)/g ],
 	[], 'alerts and dashboard use only metrics that are served');
 

@@ -10,7 +10,7 @@ use Walferry::Test;
 
 my $pair = Walferry::Test->new(tcp => 1, conf => 'password_encryption = scram-sha-256');
 my $password = 'correct-h0rse';
-my %grants = slurp_file('docs/privileges.md') =~ /^```sql\n-- (source|target)\n(.*?)^```/msg;
+my %grants = slurp_file('docs/migrate/privileges.md') =~ /^```sql\n-- (source|target)\n(.*?)^```/msg;
 
 my $schema = <<~'SQL';
 	CREATE TABLE parents (id serial PRIMARY KEY, name text UNIQUE);

@@ -1,4 +1,4 @@
-# Executes the commands of docs/migrating.md, in order, on a server of three databases under a write load.
+# Executes the commands of docs/migrate/migrating.md, in order, on a server of three databases under a write load.
 
 use strict;
 use warnings;
@@ -14,7 +14,7 @@ my ($source, $target) = ($pair->source, $pair->target);
 my @databases = qw(shop billing wiki);
 my %env = (WALFERRY_SOURCE => $source->connstr('postgres'), WALFERRY_TARGET => $target->connstr('postgres'));
 my @commands = grep { !/^export WALFERRY_(?:SOURCE|TARGET)=/ }
-  map { split /\n/ } slurp_file('docs/migrating.md') =~ /^```sh\n(.*?)^```/gms;
+  map { split /\n/ } slurp_file('docs/migrate/migrating.md') =~ /^```sh\n(.*?)^```/gms;
 my (@background, %verbs);
 
 # One pg_dumpall reads both. Rows are sorted, since updates leave them in another order.

@@ -1,4 +1,4 @@
-# Each message that docs/troubleshooting.md quotes is in the source, and each link of the manual leads somewhere.
+# Each message that docs/operate/troubleshooting.md quotes is in the source, and each link of the manual leads somewhere.
 
 use strict;
 use warnings;
@@ -29,7 +29,7 @@ sub is_in_source
 	return $strings =~ /$pattern/;
 }
 
-my @messages = slurp_file('docs/troubleshooting.md') =~ /^\| `([^`]+)` \|/mg;
+my @messages = slurp_file('docs/operate/troubleshooting.md') =~ /^\| `([^`]+)` \|/mg;
 cmp_ok(scalar @messages, '>', 50, 'the page quotes its messages in the first column');
 ok(is_in_source($_), $_) for @messages;
 ok(!is_in_source("the replication slot \"$ELLIPSIS\" is purple"), 'a message that is made up is not found');

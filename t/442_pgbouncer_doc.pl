@@ -1,4 +1,4 @@
-# Executes the PgBouncer recipe of docs/cutover.md under pgbench.
+# Executes the PgBouncer recipe of docs/migrate/cutover.md under pgbench.
 
 use strict;
 use warnings;
@@ -14,7 +14,7 @@ plan skip_all => 'pgbouncer is not installed' if !have_program('pgbouncer');
 my $s = Walferry::Test->new->scenario('pooled');
 my $folder = PostgreSQL::Test::Utils::tempdir_short();
 my $port = PostgreSQL::Test::Cluster::get_free_port();
-my $page = slurp_file('docs/cutover.md') =~ s{/etc/pgbouncer}{$folder}gr;
+my $page = slurp_file('docs/migrate/cutover.md') =~ s{/etc/pgbouncer}{$folder}gr;
 local $ENV{POOLER} = "host=$folder port=$port dbname=pgbouncer user=postgres";
 
 my %program = reverse $page =~ /^```sh\n#!.*\n(# (\w+)\n(?s:.*?))^```/gm;

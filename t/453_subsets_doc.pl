@@ -1,4 +1,4 @@
-# Executes the recipes of docs/subsets.md, and tries the configs that it says are refused.
+# Executes the recipes of docs/replicate/subsets.md, and tries the configs that it says are refused.
 
 use strict;
 use warnings;
@@ -9,7 +9,7 @@ use Walferry::Test;
 use Walferry::Test::Process;
 
 my $pair = Walferry::Test->new;
-my $page = slurp_file('docs/subsets.md');
+my $page = slurp_file('docs/replicate/subsets.md');
 my $schema = <<~'SQL';
 	CREATE TABLE tenants (id int PRIMARY KEY);
 	CREATE TABLE orders (id int, tenant_id int REFERENCES tenants, PRIMARY KEY (id, tenant_id));

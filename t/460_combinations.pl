@@ -1,4 +1,4 @@
-# Every cell of the matrix in docs/combining.md. A few scenarios have many features on at once, and
+# Every cell of the matrix in docs/reference/combining.md. A few scenarios have many features on at once, and
 # each feature shows that it was at work. They go through their steps together, so that two failovers
 # serve them all: one in the middle of their copies, and one under their running clients.
 
@@ -57,7 +57,7 @@ sub read_page
 {
 	my (@columns, %verdicts, %messages);
 
-	for my $line (grep { /\A[|]/ } split /\n/, slurp_file('docs/combining.md'))
+	for my $line (grep { /\A[|]/ } split /\n/, slurp_file('docs/reference/combining.md'))
 	{
 		my (undef, $head, @cells) = map { s/\A\s+|\s+\z//gr } split /[|]/, $line;
 		@columns = @cells if $head eq q{};

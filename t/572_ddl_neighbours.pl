@@ -97,7 +97,7 @@ $s->source_sql('CREATE INDEX ON t (id)');
 subscriber_goes_on('the subscriber goes on');
 
 # The hint's way forward.
-my ($tables) = slurp_file('docs/schema-changes.md') =~ /^```sql\n(CREATE SCHEMA walferry;.*?)^```/ms;
+my ($tables) = slurp_file('docs/replicate/schema-changes.md') =~ /^```sql\n(CREATE SCHEMA walferry;.*?)^```/ms;
 $subscriber->($tables);
 $s->source_sql('SET walferry.allow_publication = on;' . walferry(qw(--generate recorder-sql))->{stdout});
 $s->sync(qw(--ddl replicate));

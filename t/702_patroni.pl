@@ -1,4 +1,4 @@
-# A switchover of a Patroni cluster on etcd, set up as docs/failover.md says.
+# A switchover of a Patroni cluster on etcd, set up as docs/replicate/failover.md says.
 
 use strict;
 use warnings;
@@ -58,7 +58,7 @@ my ($one, $first) = start_member('one');
 my ($two, $second) = start_member('two');
 my $s = Walferry::Test::Scenario->new($one, new_cluster('target', side => 'target'), 'patroni');
 my $name = $s->name;
-my ($before, $after) = map { s/\bwalferry:/$name:/r =~ s/\bshop\b/$name/r =~ s/name: walferry/name: $name/r } slurp_file('docs/failover.md') =~ /^```yaml\n(.*?)^```/msg;
+my ($before, $after) = map { s/\bwalferry:/$name:/r =~ s/\bshop\b/$name/r =~ s/name: walferry/name: $name/r } slurp_file('docs/replicate/failover.md') =~ /^```yaml\n(.*?)^```/msg;
 
 $s->pgbench_init;
 wait_until('the database on the replica', sub { $two->psql($name, q{}, extra_params => [ '-c', 'SELECT' ]) == 0 });

@@ -1,4 +1,4 @@
-# Runs the consumer of docs/feed.md, and its recipe for psql.
+# Runs the consumer of docs/feed/feed.md, and its recipe for psql.
 
 use strict;
 use warnings;
@@ -10,7 +10,7 @@ use Walferry::Test::Process;
 use Walferry::Test::Replay qw(:all);
 
 my $pair = Walferry::Test->new;
-my $page = slurp_file('docs/feed.md');
+my $page = slurp_file('docs/feed/feed.md');
 
 my $s = $pair->scenario('consumer');
 $s->source_sql(<<~'SQL');

@@ -69,7 +69,7 @@ sub blank_varying
 	return;
 }
 
-# The differences that docs/debezium.md lists.
+# The differences that docs/feed/debezium.md lists.
 sub blank_listed
 {
 	my ($table, $value) = @_;

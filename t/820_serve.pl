@@ -274,7 +274,7 @@ subtest 'the way back' => sub {
 subtest "the manual's example, a lost slot, and a cutover from the command line" => sub {
 	my $shop = $pair->scenario('shop');
 	$shop->source_sql('CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE tmp_a (id int); INSERT INTO t VALUES (1)');
-	my ($example) = slurp_file('docs/server.md') =~ /^```sh\n(api\(\).*?)^```/ms;
+	my ($example) = slurp_file('docs/operate/server.md') =~ /^```sh\n(api\(\).*?)^```/ms;
 	my %hosts = (old => 'source', new => 'target');
 	$example =~ s{postgresql://app:secret\@(old|new)\.example/shop}{tcp($shop, $hosts{$1})}ge == 2 or die 'no databases';
 	$example =~ s{http://127\.0\.0\.1:8543}{$server->url}e or die 'no address';

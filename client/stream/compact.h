@@ -1,5 +1,5 @@
 /*
- * The decoder for the walferry plugin's compact format (docs/compact-format.md).
+ * The decoder for the walferry plugin's compact format (docs/reference/compact-format.md).
  */
 #ifndef STREAM_COMPACT_H
 #define STREAM_COMPACT_H

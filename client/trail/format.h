@@ -1,5 +1,6 @@
 /*
- * The headers of segments and frames, to and from bytes. docs/trail-format.md has the layout.
+ * The headers of segments and frames, to and from bytes. docs/reference/trail-format.md has the
+ * layout.
  */
 #ifndef TRAIL_FORMAT_H
 #define TRAIL_FORMAT_H

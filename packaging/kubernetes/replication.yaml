@@ -1,5 +1,5 @@
 # The replication "shop", with a hot spare.  It needs the secret walferry-shop,
-# with the keys source and target; see docs/kubernetes.md.
+# with the keys source and target; see docs/operate/kubernetes.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,5 +1,5 @@
 # "walferry serve", with its API and console.  It needs the TLS secret
-# walferry-server-tls; see docs/kubernetes.md.
+# walferry-server-tls; see docs/operate/kubernetes.md.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
