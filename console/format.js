@@ -71,8 +71,10 @@ const CONSOLE_WORDS = [
  * @param {string} text
  */
 export function advice(text) {
-  return text.replace(/"walferry [^"]*"(?:, or that flag on your usual command,)?|walferry \w+ --.*|(?:(?!"walferry |walferry \w+ --).)+/g, part => {
-    const said = CONSOLE_WORDS.reduce((so, [pattern, words]) => so.replace(pattern, words), part);
+  const parts = /"walferry [^"]*"(?:, or that flag on your usual command,)?|walferry \w+ --.*|(?:(?!"walferry |walferry \w+ --).)+/g;
+
+  return text.replace(parts, part => {
+    const said = CONSOLE_WORDS.reduce((so, [phrase, words]) => so.replace(phrase, words), part);
 
     return /^"?walferry /.test(said) ? part : said;
   }).replace(/(^|\. |\n)the (?=setting|\w+ tab)/g, '$1The ');

@@ -32,7 +32,7 @@ strip_nulls(json_t *json)
 	json_t *value;
 	void *next;
 
-	json_object_foreach_safe(json, next, key, value)
+	json_object_foreach_safe (json, next, key, value)
 	{
 		if (json_is_null(value))
 			json_object_del(json, key);
