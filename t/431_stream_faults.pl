@@ -141,6 +141,7 @@ subtest 'pg_dump loses its connection, and says something else' => sub {
 };
 
 subtest 'a signal at the first start, in a statement that outlasts its cancellation' => sub {
+	plan skip_all => 'from 17 on the recorder starts with event triggers off, so none can hold it up' if $pair->source->pg_version >= 17;
 	my $s = $pair->scenario('outlasts');
 	$s->source_sql(<<~'SQL');
 		CREATE FUNCTION outlast() RETURNS event_trigger LANGUAGE plpgsql AS
