@@ -158,3 +158,15 @@ definition_is_key(const Definition *definition, const json_t *column)
 	}
 	return false;
 }
+
+void
+definition_remove_column(Definition *definition, int64 number)
+{
+	json_t *columns = json_object_get(definition, "columns");
+
+	for (size_t i = json_array_size(columns); i-- > 0;)
+	{
+		if (field_number(json_array_get(columns, i), "number") == number)
+			json_array_remove(columns, i);
+	}
+}

@@ -54,5 +54,6 @@ extern json_t *definition_column(const Definition *definition, int64 number);
 extern json_t *definition_column_named(const Definition *definition, const char *name);
 
 extern bool definition_is_key(const Definition *definition, const json_t *column);
+extern void definition_remove_column(Definition *definition, int64 number);
 
 #endif

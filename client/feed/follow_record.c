@@ -44,18 +44,6 @@ column_of(const Description *member, const json_t *earlier)
 }
 
 static void
-remove_column(Definition *definition, int64 number)
-{
-	json_t *columns = json_object_get(definition, "columns");
-
-	for (size_t i = json_array_size(columns); i-- > 0;)
-	{
-		if (field_number(json_array_get(columns, i), "number") == number)
-			json_array_remove(columns, i);
-	}
-}
-
-static void
 insert_column(Definition *definition, json_t *column)
 {
 	json_t *columns = json_object_get(definition, "columns");
@@ -87,7 +75,7 @@ update_definition(Following *self, Definition *definition, const json_t *change,
 	desc_foreach_member (before, member)
 	{
 		if (desc_member(after, member, "id") == NULL)
-			remove_column(definition, desc_int(member, "id"));
+			definition_remove_column(definition, desc_int(member, "id"));
 	}
 	desc_foreach_member (after, member)
 	{
@@ -98,7 +86,7 @@ update_definition(Following *self, Definition *definition, const json_t *change,
 		if (column == NULL)
 			return error_set_kind(error, ERROR_STOPPED,
 								  "the record of a schema change is malformed");
-		remove_column(definition, number);
+		definition_remove_column(definition, number);
 		json_add(definition, "{sI}", "width",
 				 (json_int_t) Max(number, field_number(definition, "width")));
 		if (number <= width || subset_mask(plan.subset, field_text(column, "name")) != NULL)

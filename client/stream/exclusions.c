@@ -140,18 +140,6 @@ exclusions_learn(Bindings *bindings, const Mapping *mapping, const Listing *list
  */
 
 static void
-hide_column(Definition *definition, int64 number)
-{
-	json_t *columns = json_object_get(definition, "columns");
-
-	for (size_t i = json_array_size(columns); i-- > 0;)
-	{
-		if (field_number(json_array_get(columns, i), "number") == number)
-			json_array_remove(columns, i);
-	}
-}
-
-static void
 follow_columns(const WithheldStart *start, Definition *definition, RecordedTable table,
 			   bool earlier)
 {
@@ -160,7 +148,7 @@ follow_columns(const WithheldStart *start, Definition *definition, RecordedTable
 		int64 number = field_number(column, "number");
 		bool added = field_flag(column, "added");
 
-		hide_column(definition, number);
+		definition_remove_column(definition, number);
 		if (field_flag(column, "dropped"))
 			continue;
 		if (!withheld_note_column(start, definition, table.lineage, column, added))
@@ -186,7 +174,7 @@ carry_over(json_t *tables, Oid table, const Definition *earlier)
 
 		if (definition_column(latest, number) == NULL)
 			continue;
-		hide_column(latest, number);
+		definition_remove_column(latest, number);
 		adopt_withheld(latest, earlier, number);
 	}
 }
