@@ -3,6 +3,8 @@
 use strict;
 use warnings;
 
+use IO::Select;
+use IO::Socket::INET;
 use JSON::PP qw(decode_json);
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
@@ -159,6 +161,51 @@ subtest 'TLS and SASL' => sub {
 	$s->walferry_ok([ 'stream', @flags, '--until', 'now', '--config', $s->config("kafka: {sasl.password: $password}\n") ], 'from the config');
 	replay_topics($kafka, $s->name)->matches($s, 'the rows arrive');
 	$s->walferry_exits([ 'stream', @TO, qw(--kafka no.such=1) ], 2, qr/no property "no.such"/);
+	$s->finish;
+};
+
+# Passes connections on to the broker until the process ends, but closes one at the first request of each of these
+# kinds.  Returns the kinds that did not come.
+sub relay
+{
+	my ($listener, $process, @kinds) = @_;
+	my $sockets = IO::Select->new($listener);
+	my (%other, %is_client);
+
+	while ($process->running)
+	{
+		for my $socket ($sockets->can_read(0.05))
+		{
+			if ($socket == $listener)
+			{
+				my ($client, $broker) = (scalar $listener->accept, IO::Socket::INET->new($kafka->sasl_address));
+				@other{ $client, $broker } = ($broker, $client);
+				$is_client{$client} = 1;
+				$sockets->add($client, $broker);
+				next;
+			}
+			next if !$socket->opened;
+			my $open = sysread $socket, my $data, 1 << 16;
+			my $cut = $open && $is_client{$socket} && @kinds && unpack('x4 n', $data) == $kinds[0] && shift @kinds;
+			next if $open && !$cut && $other{$socket}->print($data);
+			$sockets->remove($socket, $other{$socket});
+			$_->close for $socket, $other{$socket};
+		}
+	}
+	return @kinds;
+}
+
+subtest 'a connection that is lost amid SASL is no wrong password' => sub {
+	local $SIG{PIPE} = 'IGNORE';
+	my ($handshake, $authenticate) = (17, 36);
+	my $s = scenario('lost', 3);
+	my $listener = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 8);
+	my @properties = ('security.protocol=SASL_PLAINTEXT', 'sasl.mechanism=PLAIN', 'sasl.username=feed', 'sasl.password=' . Walferry::Test::Kafka::password());
+	my $run = $s->start('stream', qw(--until now --to), 'kafka://127.0.0.1:' . $listener->sockport, map { ('--kafka', $_) } @properties);
+
+	is_deeply([ relay($listener, $run, $handshake, $authenticate, $handshake, $authenticate) ], [], 'connections are cut at both steps');
+	is($run->wait_for_exit, 0, 'the feed tries again') or diag $run->stderr;
+	replay_topics($kafka, $s->name)->matches($s, 'the rows arrive');
 	$s->finish;
 };
 

@@ -36,6 +36,14 @@ log_line(const rd_kafka_t *handle pg_attribute_unused(), int level pg_attribute_
 	log_debug("librdkafka: %s: %s", facility, text);
 }
 
+/* The library reports a connection that is lost amid SASL as a failed authentication. */
+static bool
+is_lost_connection(const char *reason)
+{
+	return strstr(reason, rd_kafka_err2str(RD_KAFKA_RESP_ERR__TRANSPORT)) != NULL ||
+		   strstr(reason, rd_kafka_err2str(RD_KAFKA_RESP_ERR__TIMED_OUT)) != NULL;
+}
+
 static void
 note_trouble(rd_kafka_t *handle pg_attribute_unused(), int code, const char *reason, void *opaque)
 {
@@ -43,7 +51,7 @@ note_trouble(rd_kafka_t *handle pg_attribute_unused(), int code, const char *rea
 
 	if (code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
 		return;
-	client->trouble = code;
+	client->trouble = is_lost_connection(reason) ? RD_KAFKA_RESP_ERR__TRANSPORT : code;
 	strlcpy(client->trouble_text, reason, sizeof(client->trouble_text));
 }
 

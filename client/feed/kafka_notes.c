@@ -6,6 +6,9 @@
 #include "feed/kafka_notes.h"
 
 #define ADMIN_MS 10000
+#define OFFSETS_MS 2000
+#define OFFSETS_PAUSE_MS 50
+#define READING "read the feed's position from Kafka"
 
 /* A start reads all of the last segment. Some hosted services allow no smaller one. */
 #define SEGMENT_BYTES "52428800"
@@ -25,10 +28,29 @@ take_note(KafkaNotes *self, const rd_kafka_message_t *message, json_t *notes, Er
 	return true;
 }
 
+/*
+ * A replica, or a leader that is new, may tell a reader of an end that is not the latest. The
+ * answer to this question never goes back: a new leader refuses it until it is sure.
+ */
 static bool
-consume(KafkaNotes *self, json_t *notes, Error *error)
+find_end(KafkaNotes *self, int64_t *end, Error *error)
 {
-	const char *action = "read the feed's position from Kafka";
+	int64 began = clock_steady();
+	int64_t first;
+
+	while (rd_kafka_query_watermark_offsets(self->consumer.handle, self->name, 0, &first, end,
+											OFFSETS_MS) != RD_KAFKA_RESP_ERR_NO_ERROR)
+	{
+		pg_usleep(OFFSETS_PAUSE_MS * MICROS_PER_MS);
+		if (!kafka_is_patient(&self->consumer, READING, began, error))
+			return false;
+	}
+	return true;
+}
+
+static bool
+consume(KafkaNotes *self, int64_t end, json_t *notes, Error *error)
+{
 	int64 began = clock_steady();
 
 	for (;;)
@@ -36,23 +58,25 @@ consume(KafkaNotes *self, json_t *notes, Error *error)
 		rd_kafka_message_t *message = rd_kafka_consume(self->topic, 0, KAFKA_TICK_MS);
 		rd_kafka_resp_err_t code = message != NULL ? message->err : RD_KAFKA_RESP_ERR__TIMED_OUT;
 		bool ok = code != RD_KAFKA_RESP_ERR_NO_ERROR || take_note(self, message, notes, error);
+		bool ended = code == RD_KAFKA_RESP_ERR__PARTITION_EOF && message->offset >= end;
 
 		if (message != NULL)
 			rd_kafka_message_destroy(message);
-		if (!ok || code == RD_KAFKA_RESP_ERR__PARTITION_EOF)
+		if (!ok || ended)
 			return ok;
 		if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
 			began = clock_steady();
-		else if (code != RD_KAFKA_RESP_ERR__TIMED_OUT)
-			return kafka_failed(&self->consumer, action, code, error);
-		else if (!kafka_is_patient(&self->consumer, action, began, error))
+		else if (code != RD_KAFKA_RESP_ERR__TIMED_OUT && code != RD_KAFKA_RESP_ERR__PARTITION_EOF)
+			return kafka_failed(&self->consumer, READING, code, error);
+		else if (!kafka_is_patient(&self->consumer, READING, began, error))
 			return false;
 	}
 }
 
 bool
-kafka_notes_read(KafkaNotes *self, json_t *notes, Error *error)
+kafka_notes_read(KafkaNotes *self, bool must_exist, json_t *notes, Error *error)
 {
+	int64_t end;
 	int partitions;
 	bool ok;
 
@@ -62,14 +86,16 @@ kafka_notes_read(KafkaNotes *self, json_t *notes, Error *error)
 		self->topic = rd_kafka_topic_new(self->consumer.handle, self->name, NULL);
 	if (self->topic == NULL)
 		return kafka_failed(&self->consumer, "use a topic", rd_kafka_last_error(), error);
-	if (!kafka_count_partitions(&self->consumer, self->topic, false, &partitions, error))
+	if (!kafka_count_partitions(&self->consumer, self->topic, must_exist, &partitions, error))
 		return false;
 	self->exists = partitions > 0;
 	if (!self->exists)
-		return true;
+		return !must_exist || kafka_lacks_topic(&self->consumer, self->name, error);
+	if (!find_end(self, &end, error))
+		return false;
 	if (rd_kafka_consume_start(self->topic, 0, self->next) != 0)
 		return kafka_failed(&self->consumer, "read from Kafka", rd_kafka_last_error(), error);
-	ok = consume(self, notes, error);
+	ok = consume(self, end, notes, error);
 	rd_kafka_consume_stop(self->topic, 0);
 	return ok;
 }
@@ -152,10 +178,11 @@ kafka_notes_prepare(const KafkaNotes *self, KafkaClient *producer, Error *error)
 	{
 		rd_kafka_resp_err_t code = create_topic(self, producer);
 
-		if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
+		if (code != RD_KAFKA_RESP_ERR_NO_ERROR && code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
 			log_warning("could not create the topic \"%s\", which needs cleanup.policy=compact: %s",
 						self->name, rd_kafka_err2str(code));
-		return true;
+		if (code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
+			return true;
 	}
 	policy = find_policy(self, producer);
 	if (policy == NULL)

@@ -19,8 +19,11 @@ typedef struct KafkaNotes
 	int64 next; /* offset */
 } KafkaNotes;
 
-/* Brings the object up to date with what has been committed since the last call. */
-extern bool kafka_notes_read(KafkaNotes *self, json_t *notes, Error *error);
+/*
+ * Brings the object up to date with what has been committed since the last call. A broker that has
+ * just started may not know of the topic yet, so only "must_exist" is sure to read what it has.
+ */
+extern bool kafka_notes_read(KafkaNotes *self, bool must_exist, json_t *notes, Error *error);
 
 /* After a read: creates the topic unless it exists, and refuses one that would lose notes. */
 extern bool kafka_notes_prepare(const KafkaNotes *self, KafkaClient *producer, Error *error);

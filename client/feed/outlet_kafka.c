@@ -246,7 +246,7 @@ commit(Outlet *outlet, json_t *notes, Lsn position, bool patient pg_attribute_un
 static bool
 read_notes(Outlet *outlet, json_t *notes, Error *error)
 {
-	return kafka_notes_read(&((KafkaOutlet *) outlet)->notes, notes, error);
+	return kafka_notes_read(&((KafkaOutlet *) outlet)->notes, false, notes, error);
 }
 
 static bool
@@ -258,7 +258,7 @@ take(Outlet *outlet, json_t *notes, Error *error)
 		kafka_notes_prepare(&self->notes, &self->producer, error) &&
 		open_topic(self, self->notes_name, &self->notes_topic, error) &&
 		call_until_done(self, rd_kafka_init_transactions, "start a producer in Kafka", error) &&
-		kafka_notes_read(&self->notes, notes, error);
+		kafka_notes_read(&self->notes, true, notes, error);
 
 	kafka_notes_close(&self->notes);
 	return ok;

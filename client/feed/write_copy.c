@@ -19,7 +19,7 @@
 #define LAZY_FACTOR 10
 #define LAZY_MICROS (10 * MICROS_PER_SECOND)
 
-typedef struct Copying
+typedef struct CopyWriter
 {
 	Feed *feed;
 	const CopySource *source;
@@ -36,7 +36,7 @@ typedef struct Copying
 	int sources[MAX_COLUMNS];
 	Value copied[MAX_COLUMNS];
 	Value row[MAX_COLUMNS];
-} Copying;
+} CopyWriter;
 
 /* Of all in the config that has decided what the copy holds. */
 static json_int_t
@@ -160,7 +160,7 @@ feed_forget_gone(Feed *feed, const Manifest *manifest)
 
 /* The outlet may have passed on rows of any table that was not done. */
 static bool
-reload_rest(Copying *self, Error *error)
+reload_rest(CopyWriter *self, Error *error)
 {
 	Feed *feed = self->feed;
 	const Listing *listing = &self->source->manifest->listing;
@@ -178,7 +178,7 @@ reload_rest(Copying *self, Error *error)
 }
 
 static bool
-map_columns(Copying *self, const ListedTable *listed, const FeedTable *table)
+map_columns(CopyWriter *self, const ListedTable *listed, const FeedTable *table)
 {
 	int place = 0;
 
@@ -195,7 +195,7 @@ map_columns(Copying *self, const ListedTable *listed, const FeedTable *table)
 }
 
 static bool
-end_group(Copying *self, Error *error)
+end_group(CopyWriter *self, Error *error)
 {
 	self->group_rows = 0;
 	self->group_bytes = 0;
@@ -207,7 +207,7 @@ end_group(Copying *self, Error *error)
 }
 
 static bool
-print_held(Copying *self, int flags, Error *error)
+print_held(CopyWriter *self, int flags, Error *error)
 {
 	Feed *feed = self->feed;
 	const ListedTable *listed = &self->source->manifest->listing.tables[self->held_table];
@@ -239,7 +239,7 @@ print_held(Copying *self, int flags, Error *error)
 }
 
 static bool
-write_table(Copying *self, int index, int64 skipped, Error *error)
+write_table(CopyWriter *self, int index, int64 skipped, Error *error)
 {
 	const CopySource *source = self->source;
 	const char *piece;
@@ -268,7 +268,7 @@ write_table(Copying *self, int index, int64 skipped, Error *error)
 }
 
 static bool
-write_rows(Copying *self, Error *error)
+write_rows(CopyWriter *self, Error *error)
 {
 	Feed *feed = self->feed;
 	const Listing *listing = &self->source->manifest->listing;
@@ -284,7 +284,7 @@ write_rows(Copying *self, Error *error)
 }
 
 static bool
-end_copy(Copying *self, Error *error)
+end_copy(CopyWriter *self, Error *error)
 {
 	Feed *feed = self->feed;
 	Printer *printer = &feed->printer;
@@ -305,19 +305,19 @@ feed_write_copy(Feed *feed, const CopySource *source, Error *error)
 {
 	bool resumes = feed_can_resume(feed, source->manifest);
 	int64 began = clock_steady();
-	Copying *self;
+	CopyWriter *self;
 	bool ok;
 
 	if (!resumes && !begin_copy(feed, source->manifest, error))
 		return false;
-	self = pg_malloc(sizeof(Copying));
-	*self = (Copying){.feed = feed,
-					  .source = source,
-					  .reader = source->open(source->context, NULL, error),
-					  .lsn = source->manifest->lsn,
-					  .time = field_number(feed->copy, "time"),
-					  .held_table = -1,
-					  .mapped = -1};
+	self = pg_malloc(sizeof(CopyWriter));
+	*self = (CopyWriter){.feed = feed,
+						 .source = source,
+						 .reader = source->open(source->context, NULL, error),
+						 .lsn = source->manifest->lsn,
+						 .time = field_number(feed->copy, "time"),
+						 .held_table = -1,
+						 .mapped = -1};
 	initStringInfo(&self->held);
 	ok = self->reader != NULL && (!resumes || !feed->outlet->repeats || reload_rest(self, error)) &&
 		 write_rows(self, error) && end_copy(self, error);

@@ -5,10 +5,11 @@ package Walferry::Test::Kafka;
 #   available(@more)             whether Java, kcat and "tools/fetch-program kafka" are there,
 #                                and these other programs of that script
 #   new(%options)                a started broker.  settings => {NAME => value};
-#                                secure => 1 adds a listener with TLS and SASL
+#                                secure => 1 adds a listener with TLS and SASL, and one with SASL alone
 #   address, url                 HOST:PORT, and kafka://HOST:PORT
 #   secure_url, secure_flags     that listener, and the --kafka flags for it but the password
 #   password                     for that
+#   sasl_address                 HOST:PORT of the one without TLS
 #   start(%settings), kill9
 #   at_full_speed()              for a benchmark: later JVMs have their usual compiler and collector
 #   tool($class, @args)          one of Kafka's tools; dies if it fails
@@ -87,8 +88,10 @@ sub _secure_settings
 		'ssl.keystore.type' => 'PEM',
 		'ssl.keystore.location' => "$folder/store.pem",
 		'sasl.enabled.mechanisms' => 'PLAIN',
-		'listener.name.sasl_ssl.plain.sasl.jaas.config' =>
-		  qq{org.apache.kafka.common.security.plain.PlainLoginModule required user_feed="$PASSWORD";});
+		map {
+			("listener.name.$_.plain.sasl.jaas.config" =>
+				  qq{org.apache.kafka.common.security.plain.PlainLoginModule required user_feed="$PASSWORD";})
+		} qw(sasl_ssl sasl_plaintext));
 }
 
 sub new
@@ -96,16 +99,16 @@ sub new
 	my ($class, %options) = @_;
 	my $self = bless { folder => PostgreSQL::Test::Utils::tempdir('kafka') }, $class;
 
-	$self->{$_} = '127.0.0.1:' . PostgreSQL::Test::Cluster::get_free_port() for qw(address controller secure);
+	$self->{$_} = '127.0.0.1:' . PostgreSQL::Test::Cluster::get_free_port() for qw(address controller secure sasl);
 	my $listeners = "PLAINTEXT://$self->{address},CONTROLLER://$self->{controller}"
-	  . ($options{secure} ? ",SASL_SSL://$self->{secure}" : q{});
+	  . ($options{secure} ? ",SASL_SSL://$self->{secure},SASL_PLAINTEXT://$self->{sasl}" : q{});
 	$self->{config} = $self->_properties(
 		'process.roles' => 'broker,controller',
 		'node.id' => 1,
 		'controller.quorum.voters' => "1\@$self->{controller}",
 		'controller.listener.names' => 'CONTROLLER',
 		'listeners' => $listeners,
-		'listener.security.protocol.map' => 'PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL',
+		'listener.security.protocol.map' => 'PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,SASL_PLAINTEXT:SASL_PLAINTEXT',
 		'advertised.listeners' => $listeners,
 		'log.dirs' => "$self->{folder}/data",
 		'log.index.size.max.bytes' => 1 << 20,
@@ -128,6 +131,8 @@ sub new
 sub address    { return shift->{address}; }
 sub url        { return 'kafka://' . shift->{address}; }
 sub secure_url { return 'kafka://' . shift->{secure}; }
+
+sub sasl_address { return shift->{sasl}; }
 
 sub secure_flags
 {
