@@ -15,6 +15,7 @@
 #define BATCH CppAsString2(BATCH_SIZE)
 #define LISTED_AT_ONCE 50000
 #define LIST_FORMAT 1
+#define DEFAULT_PRIVILEGES_SINCE 180000
 
 #define DESCRIBE                                                                                     \
 	"SELECT m.oid, content.hash, content.size, array_to_json(settings),"                             \
@@ -60,6 +61,11 @@ static const char counterparts[] =
 	"WITH listed AS (SELECT * FROM pg_largeobject_metadata WHERE oid = ANY ($1::oid[]))"
 	" SELECT d.* FROM unnest($1::oid[]) w (oid) LEFT JOIN (" DESCRIBE
 	") d USING (oid) ORDER BY w.oid";
+
+static const char revoking_query[] =
+	"SELECT format('REVOKE ALL ON LARGE OBJECT %s FROM %s', oid,"
+	"  string_agg(DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, ', '))"
+	" FROM pg_largeobject_metadata, aclexplode(lomacl) WHERE oid = $1 AND grantee <> lomowner GROUP BY oid";
 
 typedef struct Transfer
 {
@@ -136,12 +142,26 @@ skip_content(const Transfer *transfer, int64 size, Error *error)
 	return true;
 }
 
+/* From version 18 on, default privileges may give a new object grants that the source's lacks. */
+static bool
+revoke_defaults(Conn *target, const char *oid, Error *error)
+{
+	scoped_text char *sql = NULL;
+
+	if (target->version < DEFAULT_PRIVILEGES_SINCE)
+		return true;
+	if (!result_copy(conn_select(target, error, revoking_query, oid), &sql))
+		return false;
+	return sql == NULL || conn_run_script(target, sql, error);
+}
+
 static bool
 copy_content(const Transfer *transfer, const char *oid, int64 size, Error *error)
 {
 	bool ok = conn_run(transfer->target, error,
 					   "SELECT lo_unlink(oid) FROM pg_largeobject_metadata WHERE oid = $1", oid) &&
-			  conn_run(transfer->target, error, "SELECT lo_create($1)", oid);
+			  conn_run(transfer->target, error, "SELECT lo_create($1)", oid) &&
+			  revoke_defaults(transfer->target, oid, error);
 
 	for (int64 offset = 0; ok && offset < size; offset += CHUNK_BYTES)
 		ok = copy_chunk(transfer, oid, offset, error);
