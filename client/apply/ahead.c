@@ -1,10 +1,9 @@
 #include "postgres_fe.h"
 
-#include <pthread.h>
-
 #include "apply/ahead.h"
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "stream/open_transaction.h"
 
 #define BATCH_BYTES ((size_t) 8 * 1024 * 1024)
@@ -187,6 +186,7 @@ static Ahead *
 start(const Applier *applier, OpenTransaction *open)
 {
 	const char *paths = applier->writer.target->source_paths;
+	Error unstarted; /* the transaction is then applied at its commit */
 	Ahead *self = pg_malloc0(sizeof(Ahead));
 
 	self->open = open_transaction_retain(open);
@@ -198,7 +198,7 @@ start(const Applier *applier, OpenTransaction *open)
 	self->generation = applier->position.generation;
 	self->records = applier->records;
 	self->reached = applier->reached;
-	if (log_start_thread(&self->thread, run_thread, self) == 0)
+	if (thread_start(&self->thread, run_thread, self, &unstarted))
 		return self;
 	free_ahead(self);
 	return NULL;

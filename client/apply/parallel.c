@@ -1,10 +1,9 @@
 #include "postgres_fe.h"
 
-#include <pthread.h>
-
 #include "apply/parallel.h"
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/thread.h"
 
 /* A share is worth its transaction if it takes this long, and so many round trips. */
 #define LEAST_SHARE_MICROS (50 * MICROS_PER_MS)
@@ -124,9 +123,9 @@ static void
 start_thread(Share *share, void *(*run)(void *) )
 {
 	share->abort = false;
-	share->has_thread = log_start_thread(&share->thread, run, share) == 0;
+	share->has_thread = thread_start(&share->thread, run, share, &share->error);
 	if (!share->has_thread)
-		share->ok = error_set(&share->error, "could not start a thread");
+		share->ok = false;
 }
 
 static void

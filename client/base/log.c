@@ -33,34 +33,10 @@ log_set_database(const char *name)
 	database = name;
 }
 
-typedef struct ThreadStart
+const char *
+log_database(void)
 {
-	const char *database;
-	void *(*run)(void *);
-	void *argument;
-} ThreadStart;
-
-static void *
-run_thread(void *argument)
-{
-	ThreadStart start = *(ThreadStart *) argument;
-
-	pg_free(argument);
-	database = start.database;
-	return start.run(start.argument);
-}
-
-int
-log_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
-{
-	ThreadStart *start = pg_malloc(sizeof(ThreadStart));
-	int failure;
-
-	*start = (ThreadStart){database, run, argument};
-	failure = pthread_create(thread, NULL, run_thread, start);
-	if (failure != 0)
-		pg_free(start);
-	return failure;
+	return database;
 }
 
 bool

@@ -5,8 +5,6 @@
 #ifndef BASE_LOG_H
 #define BASE_LOG_H
 
-#include <pthread.h>
-
 #include "base/error.h"
 
 typedef enum LogLevel
@@ -32,9 +30,7 @@ extern void log_write(LogLevel level, const char *format, ...) pg_attribute_prin
 
 /* Has this thread's messages name the database, which must outlive that; NULL ends it. */
 extern void log_set_database(const char *name);
-
-/* As pthread_create, for a thread whose messages name the same database as this one's. */
-extern int log_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
+extern const char *log_database(void);
 
 /* Message, detail and hint. */
 extern void log_report(LogLevel level, const Error *error);

@@ -126,24 +126,24 @@ print_all_ready(const json_t *result)
 	printf("all databases are ready\n");
 }
 
-typedef struct Printer
+typedef struct Reporter
 {
 	Output *output;
 	bool all_databases;
-} Printer;
+} Reporter;
 
 static void
 take_step(void *context, const char *database, json_t *part)
 {
-	Printer *printer = context;
-	Output *output = printer->output;
+	Reporter *reporter = context;
+	Output *output = reporter->output;
 	bool silent = json_object_size(part) == 1 && json_is_false(json_object_get(part, "ready"));
 
 	output->database = database;
 	json_object_update(output->part, part);
-	output_part(output, silent										 ? NULL
-						: printer->all_databases && database == NULL ? print_all_ready
-																	 : print_step);
+	output_part(output, silent										  ? NULL
+						: reporter->all_databases && database == NULL ? print_all_ready
+																	  : print_step);
 	output->database = NULL;
 }
 
@@ -159,7 +159,7 @@ unfence(const Options *options, Output *output, Error *error)
 bool
 command_cutover(const Options *options, Output *output, Error *error)
 {
-	Printer printer = {output, options->spec.all_databases};
+	Reporter reporter = {output, options->spec.all_databases};
 	bool ok;
 
 	/* A lost terminal must not leave the source fenced. */
@@ -168,7 +168,7 @@ command_cutover(const Options *options, Output *output, Error *error)
 		return output_each_database(options, unfence, output, error);
 	json_add(output->part, "{sb}", "ready", false);
 	output_part(output, NULL);
-	ok = cutover_run(&options->spec, &options->cutover, take_step, &printer, output->part, error);
+	ok = cutover_run(&options->spec, &options->cutover, take_step, &reporter, output->part, error);
 	output_part(output, NULL);
 	return ok;
 }

@@ -18,7 +18,6 @@ typedef struct CopyOptions
 {
 	const Endpoint *target;
 	const char *name;
-	const char *database; /* for the log; or NULL */
 	const Mapping *mapping;
 	ExistingRows existing_rows;
 	int jobs;

@@ -23,7 +23,9 @@
 #include "state/beside.h"
 #include "state/state.h"
 
-#define QUICK_MICROS (3 * MICROS_PER_SECOND)
+/* A table that takes no longer is one part, which can be loaded frozen and keeps its rows' order.
+ */
+#define QUICK_MICROS (8 * MICROS_PER_SECOND)
 #define SHORTEST_PART_MICROS (MICROS_PER_SECOND / 2)
 #define LONGEST_PART_MICROS (30 * MICROS_PER_SECOND)
 #define SMALL_BYTES (INT64CONST(1024) * 1024)
@@ -690,24 +692,24 @@ take_outdated(Parts *self, const PartsTask *task, const Error *error)
 }
 
 static bool
-take_failure(Parts *self, const PartsTask *task, Setback setback, Error *error)
+take_failure(Parts *self, const PartsTask *task, CancelReason cancel, Error *error)
 {
 	TableLoad *load = self->load;
 
 	add_todo(self, task->pages);
-	if (setback == SETBACK_TARGET)
+	if (cancel == CANCEL_TARGET)
 		leave_waiting(self, "DDL needs it");
-	else if (setback == SETBACK_SOURCE || extract_was_busy(error))
+	else if (cancel == CANCEL_SOURCE || extract_was_busy(error))
 	{
 		if (self->yields == 0 && self->not_before == 0)
 			log_info("%s.%s is wanted by DDL on the source, which goes first",
 					 load->source->table.schema, load->source->table.name);
-		self->yields += setback == SETBACK_SOURCE;
+		self->yields += cancel == CANCEL_SOURCE;
 		self->not_before = clock_steady() + BUSY_PAUSE_MS * MICROS_PER_MS;
 	}
-	else if (setback == SETBACK_NONE && error->kind == ERROR_OUTDATED)
+	else if (cancel == CANCEL_NONE && error->kind == ERROR_OUTDATED)
 		take_outdated(self, task, error);
-	else if (setback == SETBACK_NONE)
+	else if (cancel == CANCEL_NONE)
 	{
 		/* Its rows name an index that is not there yet. */
 		if (!load->has_regclass || load->put_off || !error_is(error, "42P01"))
@@ -723,11 +725,11 @@ take_failure(Parts *self, const PartsTask *task, Setback setback, Error *error)
 }
 
 bool
-parts_end(Parts *self, const PartsTask *task, bool ok, Setback setback, Error *error)
+parts_end(Parts *self, const PartsTask *task, bool ok, CancelReason cancel, Error *error)
 {
 	self->running--;
 	self->exclusive = false;
-	if (!ok && !take_failure(self, task, setback, error))
+	if (!ok && !take_failure(self, task, cancel, error))
 		return false;
 	if (ok && task->step == PARTS_PAGES)
 		self->yields = 0;

@@ -50,13 +50,13 @@ typedef struct PartsTask
 } PartsTask;
 
 /* Why a worker was stopped. */
-typedef enum Setback
+typedef enum CancelReason
 {
-	SETBACK_NONE,
-	SETBACK_SLOW,	/* its part has turned out too large */
-	SETBACK_SOURCE, /* DDL on the source waits for its lock */
-	SETBACK_TARGET	/* apply waits for its lock, or has taken the table back */
-} Setback;
+	CANCEL_NONE,
+	CANCEL_SLOW,   /* its part has turned out too large */
+	CANCEL_SOURCE, /* DDL on the source waits for its lock */
+	CANCEL_TARGET  /* apply waits for its lock, or has taken the table back */
+} CancelReason;
 
 typedef struct Parts
 {
@@ -99,7 +99,8 @@ extern void parts_free(Parts *self);
 extern PartsTask parts_next(Parts *self);
 
 /* False if the copy cannot go on; otherwise a failure has been dealt with. */
-extern bool parts_end(Parts *self, const PartsTask *task, bool ok, Setback setback, Error *error);
+extern bool parts_end(Parts *self, const PartsTask *task, bool ok, CancelReason cancel,
+					  Error *error);
 
 /* Lets go of an old snapshot while nothing is read. */
 extern void parts_tidy(Parts *self);

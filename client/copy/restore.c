@@ -427,7 +427,7 @@ prepare_loads(Restore *restore, Error *error)
 static bool
 open_state(Restore *restore, Error *error)
 {
-	return workers_expel(restore->target, restore->options->name, error) &&
+	return sessions_expel(restore->target, restore->options->name, error) &&
 		   state_load(restore->target, restore->options->name, &restore->state, error);
 }
 
@@ -448,7 +448,7 @@ static bool
 begin_transaction(Restore *restore, Error *error)
 {
 	restore->transaction =
-		workers_connect(restore->target, restore->options->target, restore->options->name, error);
+		sessions_connect(restore->target, restore->options->target, restore->options->name, error);
 	return restore->transaction != NULL && state_begin_marked(restore->transaction, error);
 }
 

@@ -4,28 +4,22 @@
 #include "state/fragments.h"
 #include "state/state.h"
 
-/* Every worker's session holds it, shared. */
-#define LOCK_WORKER "2002873351, " LOCK_NAME
-
 bool
-workers_expel(Conn *target, const char *name, Error *error)
+sessions_expel(Conn *target, const char *name, Error *error)
 {
-	Error ignored;
-
 	/* Where this role may not end them, they end by themselves. */
-	conn_run(target, &ignored,
-			 "SELECT pg_terminate_backend(pid) FROM pg_locks, (SELECT " LOCK_WORKER
-			 ") k (high, low)"
-			 " WHERE locktype = 'advisory' AND objsubid = 2 AND pid <> pg_backend_pid()"
-			 " AND (classid, objid) = (high::oid, low::oid)"
-			 " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
-			 name);
+	if (!conn_run(target, error,
+				  "SELECT pg_terminate_backend(pid) FROM " SEEKERS_OF(
+					  LOCK_WORKER) " AND pid <> pg_backend_pid()",
+				  name) &&
+		!error_is(error, "42501"))
+		return false;
 	return conn_run(target, error, "SELECT pg_advisory_xact_lock(" LOCK_WORKER ")", name);
 }
 
 /* A client that took over the name before this session locked would not have waited for it. */
 bool
-workers_join(Conn *target, const char *name, int lock_holder, Error *error)
+sessions_join(Conn *target, const char *name, int lock_holder, Error *error)
 {
 	int holder;
 
@@ -40,12 +34,12 @@ workers_join(Conn *target, const char *name, int lock_holder, Error *error)
 }
 
 Conn *
-workers_connect_like(const Conn *model, const Endpoint *endpoint, const char *name, int lock_holder,
-					 Error *error)
+sessions_connect_like(const Conn *model, const Endpoint *endpoint, const char *name,
+					  int lock_holder, Error *error)
 {
 	Conn *target = conn_open(endpoint, CONN_TARGET | CONN_WRITER, error);
 
-	if (target != NULL && workers_join(target, name, lock_holder, error))
+	if (target != NULL && sessions_join(target, name, lock_holder, error))
 	{
 		target->kept_encoding = model->kept_encoding;
 		target->source_paths = model->source_paths != NULL ? pg_strdup(model->source_paths) : NULL;
@@ -56,11 +50,11 @@ workers_connect_like(const Conn *model, const Endpoint *endpoint, const char *na
 }
 
 Conn *
-workers_connect(Conn *target, const Endpoint *endpoint, const char *name, Error *error)
+sessions_connect(Conn *target, const Endpoint *endpoint, const char *name, Error *error)
 {
 	int holder;
 
 	return state_lock_holder(target, name, &holder, error)
-			   ? workers_connect_like(target, endpoint, name, holder, error)
+			   ? sessions_connect_like(target, endpoint, name, holder, error)
 			   : NULL;
 }

@@ -8,20 +8,20 @@
 #include "base/conn.h"
 
 /* A session as the workers have, beside the caller's. NULL on failure. */
-extern Conn *workers_connect(Conn *target, const Endpoint *endpoint, const char *name,
-							 Error *error);
+extern Conn *sessions_connect(Conn *target, const Endpoint *endpoint, const char *name,
+							  Error *error);
 
 /* The same from any thread, for a caller that knows which server process holds the name's lock. */
-extern Conn *workers_connect_like(const Conn *model, const Endpoint *endpoint, const char *name,
-								  int lock_holder, Error *error);
+extern Conn *sessions_connect_like(const Conn *model, const Endpoint *endpoint, const char *name,
+								   int lock_holder, Error *error);
 
 /* Makes this one count as a worker's, if that server process still holds the name's lock. */
-extern bool workers_join(Conn *target, const char *name, int lock_holder, Error *error);
+extern bool sessions_join(Conn *target, const char *name, int lock_holder, Error *error);
 
 /*
  * The sessions of a client that has died may still be at their last statements, and may still
  * commit. This ends them, and waits until they are gone. The caller holds the name's lock.
  */
-extern bool workers_expel(Conn *target, const char *name, Error *error);
+extern bool sessions_expel(Conn *target, const char *name, Error *error);
 
 #endif

@@ -7,8 +7,6 @@
  */
 #include "postgres_fe.h"
 
-#include <pthread.h>
-
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/interrupt.h"
@@ -21,6 +19,7 @@
 #include "state/beside.h"
 #include "state/state.h"
 #include "base/log.h"
+#include "base/thread.h"
 
 /* How long DDL is kept waiting. It doubles while a table gets nowhere. */
 #define YIELD_MICROS MICROS_PER_SECOND
@@ -64,7 +63,7 @@ typedef struct Worker
 
 	/* Under the crew's mutex. */
 	Task task;
-	Setback setback;
+	CancelReason cancel;
 	int64 blocking_since;
 } Worker;
 
@@ -104,8 +103,8 @@ connect_worker(Worker *worker, bool reads, Error *error)
 
 	if (copier->target == NULL)
 		copier->target =
-			workers_connect_like(order->target, order->options->target, order->options->name,
-								 worker->crew->lock_holder, error);
+			sessions_connect_like(order->target, order->options->target, order->options->name,
+								  worker->crew->lock_holder, error);
 	if (copier->target == NULL)
 		return false;
 	copier->target->abort = &worker->abort;
@@ -211,7 +210,7 @@ take_task(Worker *worker)
 		if (find_task(crew, last, &task))
 		{
 			worker->task = task;
-			worker->setback = SETBACK_NONE;
+			worker->cancel = CANCEL_NONE;
 			worker->blocking_since = 0;
 			worker->abort = false;
 			return true;
@@ -257,19 +256,19 @@ end_rows(Worker *worker, bool ok, Error *error)
 {
 	Crew *crew = worker->crew;
 	Job *job = worker->task.job;
-	Setback setback = !ok && error->kind == ERROR_INTERRUPTED && !interrupt_requested()
-						  ? worker->setback
-						  : SETBACK_NONE;
+	CancelReason cancel = !ok && error->kind == ERROR_INTERRUPTED && !interrupt_requested()
+							  ? worker->cancel
+							  : CANCEL_NONE;
 
 	if (!ok && crew->failed)
 		return false;
 	if (!ok && worker->copier.in_transaction)
 	{
-		if (setback != SETBACK_NONE || extract_was_busy(error))
+		if (cancel != CANCEL_NONE || extract_was_busy(error))
 			error_set_kind(error, ERROR_OUTDATED, "DDL needs the table");
 		return load_failed(job->parts.load, error);
 	}
-	if (!parts_end(&job->parts, &worker->task.rows, ok, setback, error))
+	if (!parts_end(&job->parts, &worker->task.rows, ok, cancel, error))
 		return false;
 	if (job->parts.ended)
 		end_load(crew, job);
@@ -328,7 +327,6 @@ work(void *argument)
 	Crew *crew = worker->crew;
 	Error error;
 
-	log_set_database(crew->order->options->database);
 	pthread_mutex_lock(&crew->mutex);
 	while (take_task(worker))
 	{
@@ -507,13 +505,13 @@ judge(Crew *crew, Worker *worker, const Complaints *complaints)
 
 	if ((worker->target_pid != 0 && lists(complaints->on_target, worker->target_pid)) ||
 		lists(complaints->taken_back, parts->load->source->oid))
-		worker->setback = SETBACK_TARGET;
+		worker->cancel = CANCEL_TARGET;
 	else if (worker->blocking_since != 0 && complaints->on_source != NULL &&
 			 now - worker->blocking_since >= YIELD_MICROS << Min(parts->yields, MOST_DOUBLINGS))
-		worker->setback = SETBACK_SOURCE;
+		worker->cancel = CANCEL_SOURCE;
 	else if (copier_is_slow(&worker->copier, &crew->copying))
-		worker->setback = SETBACK_SLOW;
-	worker->abort = worker->setback != SETBACK_NONE;
+		worker->cancel = CANCEL_SLOW;
+	worker->abort = worker->cancel != CANCEL_NONE;
 }
 
 /* With the mutex held, which it lets go of while it waits for the servers. */
@@ -595,6 +593,7 @@ run_crew(Crew *crew)
 	for (; started < crew->size; started++)
 	{
 		Worker *worker = &crew->workers[started];
+		Error error;
 
 		worker->crew = crew;
 		worker->runner = (Runner){.name = order->options->name,
@@ -603,12 +602,8 @@ run_crew(Crew *crew)
 		worker->copier.target = order->transaction;
 		worker->copier.in_transaction = order->transaction != NULL;
 		worker->copier.abort = &worker->abort;
-		errno = pthread_create(&worker->thread, NULL, work, worker);
-		if (errno != 0)
+		if (!thread_start(&worker->thread, work, worker, &error))
 		{
-			Error error;
-
-			error_set(&error, "could not start a thread: %m");
 			fail(crew, &error);
 			break;
 		}

@@ -23,8 +23,8 @@ typedef struct WorkOrder
 	bool more_to_come; /* the source will be read again */
 	bool later;		   /* than the first copy */
 
-	/* Optional: one of workers_connect, in a transaction that is to write all the loads. No step is
-	 * run. */
+	/* Optional: one of sessions_connect, in a transaction that is to write all the loads. No step
+	 * is run. */
 	Conn *transaction;
 } WorkOrder;
 

@@ -4,10 +4,9 @@
  */
 #include "postgres_fe.h"
 
-#include <pthread.h>
-
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "cutover/fence.h"
 #include "cutover/hook.h"
 #include "cutover/phases.h"
@@ -71,9 +70,8 @@ static bool
 alarm_set(Alarm *alarm, atomic_bool *flag, int64 micros, Error *error)
 {
 	*alarm = (Alarm){.flag = flag, .at = clock_steady() + micros};
-	errno = pthread_create(&alarm->thread, NULL, alarm_wait, alarm);
-	alarm->set = errno == 0;
-	return alarm->set || error_set(error, "could not start a thread: %m");
+	alarm->set = thread_start(&alarm->thread, alarm_wait, alarm, error);
+	return alarm->set;
 }
 
 /* Whether it has rung. */
@@ -147,7 +145,7 @@ run_together(Run *run, CutoverPhase phase, Error *error)
 		member->phase = phase;
 		member->aborted = run->committed ? NULL : &run->aborted;
 		member->threaded = member + 1 < run->members + run->count &&
-						   pthread_create(&member->thread, NULL, run_member, member) == 0;
+						   thread_start(&member->thread, run_member, member, &member->error);
 		if (!member->threaded)
 			run_member(member);
 	}

@@ -214,7 +214,7 @@ is_undisturbed(Proof *self, const Pair *pair, Hash *const *stamps, const Tracked
 
 /* The place in the pair of a column by which both sides find the same rows, or -1. */
 static int
-key_place(const Pair *pair, const Scan *scan, const char *name)
+key_place(const Pair *pair, const TableScan *scan, const char *name)
 {
 	for (int i = 0; i < pair->column_count; i++)
 	{
@@ -235,7 +235,7 @@ key_place(const Pair *pair, const Scan *scan, const char *name)
 /* The keys are in settings of the transaction, since the statements that compare take no
  * parameters. */
 static void
-append_keys(StringInfo sql, const Scan *scan, const int *places, int count, int first_setting)
+append_keys(StringInfo sql, const TableScan *scan, const int *places, int count, int first_setting)
 {
 	appendStringInfoString(sql, "EXISTS (SELECT FROM ROWS FROM (");
 	for (int i = 0; i < count; i++)
@@ -269,7 +269,7 @@ typedef struct PairKeys
 } PairKeys;
 
 static bool
-merge_keys(Arena *arena, PairKeys *keys, const Pair *pair, const Scan *scan,
+merge_keys(Arena *arena, PairKeys *keys, const Pair *pair, const TableScan *scan,
 		   const TouchedTable *touched)
 {
 	bool first = keys->count == 0;
@@ -322,7 +322,7 @@ narrow_to_keys(Arena *arena, Pair *pair, const PairKeys *keys, SqlRows *settings
 	pair->by_keys = true;
 	for (Side side = 0; side < SIDES; side++)
 	{
-		size_t size = sizeof(Scan) * pair->scan_count[side];
+		size_t size = sizeof(TableScan) * pair->scan_count[side];
 
 		pair->scans[side] = memcpy(arena_alloc(arena, size), pair->scans[side], size);
 		foreach_item (scan, pair->scans[side], pair->scan_count[side])

@@ -1,11 +1,11 @@
 #include "postgres_fe.h"
 
-#include <pthread.h>
 #include <semaphore.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "monitor/metrics.h"
 
 #define EVERY_MS 1000
@@ -58,13 +58,8 @@ metrics_file_start(const char *path, const Metrics *metrics, Error *error)
 
 	*self = (MetricsFile){.path = path, .metrics = metrics};
 	sem_init(&self->stop, 0, 0);
-	if (write_page(self, error))
-	{
-		errno = pthread_create(&self->thread, NULL, keep_writing, self);
-		if (errno == 0)
-			return self;
-		error_set(error, "could not start a thread: %m");
-	}
+	if (write_page(self, error) && thread_start(&self->thread, keep_writing, self, error))
+		return self;
 	pg_free(self);
 	return NULL;
 }

@@ -1,10 +1,10 @@
 #include "postgres_fe.h"
 
-#include <pthread.h>
 #include <time.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "monitor/watcher.h"
 #include "stream/slot.h"
 #include <semaphore.h>
@@ -20,7 +20,6 @@ struct Watcher
 	const char *name;
 	int long_seconds;
 	Stats *stats;
-	const char *database;
 	Chore chore;
 	void *context;
 	pthread_t thread;
@@ -99,7 +98,6 @@ watch(void *context)
 	int pause = PERIOD_MS;
 	Error error;
 
-	log_set_database(watcher->database);
 	while (pause_for(watcher, pause))
 	{
 		if (source == NULL)
@@ -122,6 +120,7 @@ Watcher *
 watcher_start(const ReplicationSpec *spec, Stats *stats, Chore chore, void *context)
 {
 	Watcher *watcher = pg_malloc(sizeof(Watcher));
+	Error error;
 
 	*watcher = (Watcher){.endpoint = {.conninfo = spec->source->conninfo,
 									  .timeout = spec->source->timeout,
@@ -130,14 +129,12 @@ watcher_start(const ReplicationSpec *spec, Stats *stats, Chore chore, void *cont
 						 .name = spec->name,
 						 .long_seconds = spec->long_transaction,
 						 .stats = stats,
-						 .database = spec->database,
 						 .chore = chore,
 						 .context = context};
 	sem_init(&watcher->wake, 0, 0);
-	errno = pthread_create(&watcher->thread, NULL, watch, watcher);
-	if (errno == 0)
+	if (thread_start(&watcher->thread, watch, watcher, &error))
 		return watcher;
-	log_warning("could not start the thread that watches the source: %m");
+	log_warning("the source will not be watched: %s", error.message);
 	pg_free(watcher);
 	return NULL;
 }

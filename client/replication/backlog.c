@@ -12,11 +12,10 @@
  */
 #include "postgres_fe.h"
 
-#include <pthread.h>
-
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "replication/backlog.h"
 #include "replication/origin.h"
 #include "state/notes.h"
@@ -239,7 +238,6 @@ fill(void *argument)
 	Backlog *self = argument;
 	Error error = {0};
 
-	log_set_database(self->replication->spec.database);
 	while (fill_once(self, &error) && interrupt_sleep(RECONNECT_MS, &error))
 		log_debug("the spool's stream starts again: %s", error.message);
 	self->growing = false;
@@ -316,9 +314,8 @@ start_filling(Backlog *self, const SlotInfo *slot, Error *error)
 		return error_wrap(error, "could not begin the spool");
 	self->end = self->spool.end;
 	self->growing = true;
-	errno = pthread_create(&self->thread, NULL, fill, self);
-	self->has_thread = errno == 0;
-	return self->has_thread || error_set(error, "could not start a thread: %m");
+	self->has_thread = thread_start(&self->thread, fill, self, error);
+	return self->has_thread;
 }
 
 static Backlog *

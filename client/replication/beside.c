@@ -13,10 +13,11 @@
 
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "copy/workers.h"
 #include "replication/origin.h"
 
-#define MOST_SETBACKS 8
+#define MOST_SPOILT_COPIES 8
 #define FIRST_PAUSE_MS 25
 #define POLL_MS 5
 
@@ -44,7 +45,7 @@ copy_tables(Beside *self, Error *error)
 
 	if (!replication_connect(copy, CONN_WRITER, error) ||
 		!state_require(copy->target, name, &copy->state, error) ||
-		!workers_join(copy->target, name, self->lock_holder, error))
+		!sessions_join(copy->target, name, self->lock_holder, error))
 		return false;
 	return table_sync(copy, error) && state_wake(copy->target, name, error);
 }
@@ -56,7 +57,6 @@ run_thread(void *argument)
 	Replication *copy = &self->copy;
 	int64 start_at = clock_steady() + self->pause_ms * MICROS_PER_MS;
 
-	log_set_database(copy->spec.database);
 	while (clock_steady() < start_at && !self->stopping)
 		pg_usleep(POLL_MS * MICROS_PER_MS);
 	pthread_mutex_lock(&self->run->copying);
@@ -78,7 +78,7 @@ start(Replication *run)
 					 .lock_holder = run->lock_holder,
 					 .source = *run->spec.source,
 					 .target = *run->spec.target,
-					 .pause_ms = run->setbacks > 0 ? FIRST_PAUSE_MS << run->setbacks : 0};
+					 .pause_ms = run->spoilt_copies > 0 ? FIRST_PAUSE_MS << run->spoilt_copies : 0};
 	self->source.abort = self->target.abort = &self->stopping;
 	replication_init(copy, &run->spec);
 	stats_free(copy->stats);
@@ -87,7 +87,7 @@ start(Replication *run)
 	copy->spec.target = &self->target;
 	copy->sink->beside = true;
 	copy->beside = self;
-	if (pthread_create(&self->thread, NULL, run_thread, self) == 0)
+	if (thread_start(&self->thread, run_thread, self, &self->error))
 	{
 		run->beside = self;
 		return true;
@@ -134,8 +134,8 @@ beside_check(Replication *run, Error *error)
 		return WRITE_MORE;
 	if (self->ok || self->error.kind == ERROR_OUTDATED)
 	{
-		run->setbacks = self->copy.spoilt || !self->ok ? run->setbacks + 1 : 0;
-		run->pauses = run->setbacks >= MOST_SETBACKS;
+		run->spoilt_copies = self->copy.spoilt || !self->ok ? run->spoilt_copies + 1 : 0;
+		run->pauses = run->spoilt_copies >= MOST_SPOILT_COPIES;
 		if (run->pauses)
 			log_warning("the stream pauses for a copy, since DDL keeps overtaking that");
 	}

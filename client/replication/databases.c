@@ -1,10 +1,10 @@
 #include "postgres_fe.h"
 
 #include <ctype.h>
-#include <pthread.h>
 
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "check/check.h"
 #include "common/hashfn.h"
 #include "config/conninfo.h"
@@ -239,11 +239,10 @@ start_member(Server *server, const ReplicationSpec *listed)
 	member->spec.until = UNTIL_NEVER;
 	member->spec.warned = member->ended;
 	member->ended = false;
-	errno = pthread_create(&member->thread, NULL, run_member, member);
-	member->streams = errno == 0;
+	member->streams = thread_start(&member->thread, run_member, member, &member->error);
 	if (member->streams)
 		return;
-	member->ok = error_set(&member->error, "could not start a thread: %m");
+	member->ok = false;
 	server->stopping = true;
 }
 

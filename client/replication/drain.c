@@ -11,8 +11,8 @@
 #include "state/position.h"
 #include "state/tables.h"
 #include "stream/publication.h"
-#include <pthread.h>
 #include "base/log.h"
+#include "base/thread.h"
 
 #define FIRST_POLL_MS 2
 #define LONGEST_POLL_MS 100
@@ -210,7 +210,6 @@ drain_for_ever(void *argument)
 	Background *background = argument;
 	Error error;
 
-	log_set_database(background->spec.database);
 	if (!replication_drain(&background->spec, LSN_MAX, &error) && error.kind != ERROR_INTERRUPTED)
 		log_debug("could not keep the target in step: %s", error.message);
 	background->ended = true;
@@ -232,7 +231,7 @@ background_start(Replication *self)
 	background->source.abort = background->target.abort = &background->stopping;
 	background->spec.source = &background->source;
 	background->spec.target = &background->target;
-	if (pthread_create(&background->thread, NULL, drain_for_ever, background) != 0)
+	if (!thread_start(&background->thread, drain_for_ever, background, &error))
 	{
 		pg_free(background);
 		return NULL;

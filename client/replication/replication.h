@@ -41,9 +41,9 @@ typedef struct Replication
 	Error stop;
 
 	/* Of beside.c. */
-	Beside *beside; /* the copy beside this one's stream, or the one that this is; or NULL */
-	bool pauses;	/* the next copy is made with the stream paused */
-	int setbacks;	/* copies in a row that DDL has spoilt */
+	Beside *beside;	   /* the copy beside this one's stream, or the one that this is; or NULL */
+	bool pauses;	   /* the next copy is made with the stream paused */
+	int spoilt_copies; /* copies in a row that DDL has spoilt */
 	bool spoilt;
 
 	/* Of one attempt. A connection is NULL if the specification has no such side. */

@@ -213,7 +213,7 @@ sync_tables(Replication *self, bool *again, Error *error)
 	if (sink->beside)
 		beside_release(self, LSN_MAX);
 	self->pauses = false;
-	self->setbacks = 0;
+	self->spoilt_copies = 0;
 	if (sink->finish_copy != NULL && !sink->finish_copy(sink, slot_catch_up, self, error))
 		return false;
 

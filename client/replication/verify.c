@@ -98,7 +98,7 @@ begin_tally(Round *round, const Pair *pair)
 	}
 	*sum = (Pair){.target = keep_name(&round->arena, pair->target),
 				  .scan_count = {count, pair->scan_count[SIDE_TARGET]},
-				  .scans = {arena_array(&round->arena, Scan, count)},
+				  .scans = {arena_array(&round->arena, TableScan, count)},
 				  .samples = arena_own(&round->arena, json_array(), release_json),
 				  .unlogged = pair->unlogged};
 	for (int i = 0; i < count; i++)

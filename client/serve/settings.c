@@ -180,7 +180,7 @@ check_keys(const SettingsPlace *place, json_t *given, Error *error)
 	return error_hint(error, "Give an object with \"source\" or \"target\".");
 }
 
-typedef struct Change
+typedef struct SettingsEdit
 {
 	Arena arena;
 	const SettingsPlace *place;
@@ -188,10 +188,10 @@ typedef struct Change
 	json_t *stored; /* NULL if there is no file */
 	json_t *config; /* what is to be stored */
 	bool allow_sockets;
-} Change;
+} SettingsEdit;
 
 static const json_t *
-given_certificate(const Change *change, const char *side, int kind)
+given_certificate(const SettingsEdit *change, const char *side, int kind)
 {
 	return json_object_get(json_object_get(json_object_get(change->given, "certificates"), side),
 						   certificate_kinds[kind].name);
@@ -199,7 +199,7 @@ given_certificate(const Change *change, const char *side, int kind)
 
 /* A stored password goes only where it has gone before. */
 static bool
-set_connection(Change *change, const char *key, const char *side, Error *error)
+set_connection(SettingsEdit *change, const char *key, const char *side, Error *error)
 {
 	const char *text = field_text(change->given, key);
 	const char *before = field_text(change->stored, key);
@@ -234,7 +234,7 @@ set_connection(Change *change, const char *key, const char *side, Error *error)
 }
 
 static bool
-merge(Change *change, Error *error)
+merge(SettingsEdit *change, Error *error)
 {
 	const char *key;
 	json_t *value;
@@ -256,7 +256,7 @@ merge(Change *change, Error *error)
 }
 
 static bool
-store_certificates(Change *change, Error *error)
+store_certificates(SettingsEdit *change, Error *error)
 {
 	foreach_item (side, sides, lengthof(sides))
 	{
@@ -296,7 +296,7 @@ bool
 settings_store(const SettingsPlace *place, json_t *given, bool allow_sockets, CommandCheck check,
 			   Error *error)
 {
-	Change change = {.place = place, .given = given, .allow_sockets = allow_sockets};
+	SettingsEdit change = {.place = place, .given = given, .allow_sockets = allow_sockets};
 	const char *next = arena_printf(&change.arena, "%s/config.new", place->folder);
 	scoped_string(text);
 	Error left;

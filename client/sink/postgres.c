@@ -67,7 +67,6 @@ copy_options(const Sink *sink)
 
 	return (CopyOptions){.target = spec->target,
 						 .name = spec->name,
-						 .database = spec->database,
 						 .mapping = &spec->mapping,
 						 .existing_rows = spec->existing_rows,
 						 .jobs = spec->jobs,
@@ -299,7 +298,7 @@ plan_copy(Sink *sink, bool *needed, Error *error)
 		(self->copy.has_schema && !find_waiting(sink, needed, error)))
 		return false;
 	if (*needed)
-		return workers_expel(sink->target, options.name, error);
+		return sessions_expel(sink->target, options.name, error);
 	self->copied = self->copy.steps_before_apply || self->copy.phase != PHASE_STREAM;
 	return !self->copied || copy_resume(sink->target, &options, error);
 }

@@ -11,10 +11,17 @@
 #define LOCK_RUN "2002873345, " LOCK_NAME
 #define LOCK_HOLD "2002873346, " LOCK_NAME
 #define LOCK_STAND_IN "2002873347, " LOCK_NAME
+#define LOCK_WORKER "2002873351, " LOCK_NAME /* every worker's session holds it, shared */
 #define LOCK_CUTOVER "2002873353, " LOCK_NAME
 #define LOCK_PAUSED "2002873361, " LOCK_NAME
 #define LOCK_SHARED_DDL "2002873362, 0"
 #define LOCK_PLANNING "2002873360, " LOCK_NAME
+
+/* The processes that hold such a lock, or wait for it. */
+#define SEEKERS_OF(lock)                                                                           \
+	"pg_locks, (SELECT " lock ") k (high, low) WHERE locktype = 'advisory' AND objsubid = 2"       \
+	" AND (classid, objid) = (high::oid, low::oid)"                                                \
+	" AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 
 /* The format for to_char that writes a time as the stream does. Sessions are in UTC. */
 #define ISO_TIME "YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\""

@@ -448,11 +448,7 @@ state_wait_lock(Conn *target, const char *name, Error *error)
 					name);
 }
 
-#define HOLDER_OF(lock)                                                                            \
-	"SELECT pid FROM pg_locks, (SELECT " lock ") k (high, low)"                                    \
-	" WHERE locktype = 'advisory' AND granted AND objsubid = 2"                                    \
-	" AND (classid, objid) = (high::oid, low::oid)"                                                \
-	" AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+#define HOLDER_OF(lock) "SELECT pid FROM " SEEKERS_OF(lock) " AND granted"
 
 bool
 state_lock_holder(Conn *target, const char *name, int *pid, Error *error)

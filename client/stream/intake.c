@@ -4,10 +4,10 @@
  */
 #include "postgres_fe.h"
 
-#include <pthread.h>
 #include <time.h>
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "stream/intake.h"
 
 /* A batch is cut at the first commit past the soft limit, and anywhere past the hard one. */
@@ -200,10 +200,8 @@ intake_start(ChangeReader *reader, int batch_rows)
 	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
 	pthread_cond_init(&intake->changed, &attributes);
 	pthread_condattr_destroy(&attributes);
-	errno = log_start_thread(&intake->thread, run_thread, intake);
-	if (errno != 0)
+	if (!thread_start(&intake->thread, run_thread, intake, &intake->error))
 	{
-		error_set(&intake->error, "could not start a thread: %m");
 		intake->ending = READ_FAILED;
 		intake->stopping = true;
 	}

@@ -1,9 +1,8 @@
 #include "postgres_fe.h"
 
-#include <pthread.h>
-
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "stream/touched.h"
 #include "common/string.h"
 
@@ -209,10 +208,8 @@ touched_start(ChangeReader *reader, bool ascii_only, Error *error)
 					  .ascii_only = ascii_only,
 					  .mutex = PTHREAD_MUTEX_INITIALIZER,
 					  .by_oid = hash_create()};
-	errno = log_start_thread(&self->thread, read_changes, self);
-	if (errno == 0)
+	if (thread_start(&self->thread, read_changes, self, error))
 		return self;
-	error_set(error, "could not start a thread: %m");
 	reader->free(reader);
 	hash_free(self->by_oid, NULL);
 	pg_free(self);

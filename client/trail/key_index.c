@@ -49,8 +49,15 @@ key_index_find(const KeyIndex *index, const char *key, int length)
 								: (int64) (*find_slot(index, key, length, &tag) & OFFSET_MASK) - 1;
 }
 
+bool
+key_index_damaged(const char *folder, Error *error)
+{
+	error_set(error, "a file of keys in \"%s\" is damaged", folder);
+	return error_hint(error, "Remove that folder, and run again. The copy then starts afresh.");
+}
+
 static bool
-map_keys(KeyIndex *index, const char *path, int64 end, Error *error)
+map_keys(KeyIndex *index, const char *path, int64 end, const char *folder, Error *error)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	void *keys = fd >= 0 ? mmap(NULL, end, PROT_READ, MAP_SHARED, fd, 0) : MAP_FAILED;
@@ -60,7 +67,7 @@ map_keys(KeyIndex *index, const char *path, int64 end, Error *error)
 	if (keys != MAP_FAILED)
 		*index = (KeyIndex){.keys = keys, .length = end};
 	if (ok && (file.st_size < end || index->keys[end - 1] != '\n'))
-		ok = error_set(error, "\"%s\" is damaged", path);
+		ok = key_index_damaged(folder, error);
 	if (fd >= 0)
 		close(fd);
 	return ok;
@@ -99,7 +106,7 @@ key_index_open(KeyIndex *index, const char *path, int64 first, int64 end, const 
 	*index = (KeyIndex){0};
 	if (first == end)
 		return true;
-	if (!map_keys(index, path, end, error))
+	if (!map_keys(index, path, end, folder, error))
 		return false;
 	for (int64 at = first; at < end; at += key_index_line(index, at))
 		lines++;

@@ -20,6 +20,9 @@ extern bool key_index_open(KeyIndex *index, const char *path, int64 first, int64
 						   const char *folder, Error *error);
 extern void key_index_close(KeyIndex *index);
 
+/* Refuses a file of keys in this folder, with the remedy. Returns false. */
+extern bool key_index_damaged(const char *folder, Error *error);
+
 /* The length of the line at this offset, with its newline. */
 extern int key_index_line(const KeyIndex *index, int64 offset);
 

@@ -100,7 +100,7 @@ print_batch(ChangePrinter *printer, const Batch *batch)
 	}
 }
 
-typedef struct Printer
+typedef struct TrailPrinter
 {
 	FILE *out;
 	Scan scan;
@@ -110,10 +110,10 @@ typedef struct Printer
 	Manifest manifest;
 	Relation *copied; /* the table whose rows are being read; NULL if its manifest is pruned */
 	Lsn printed;	  /* the last position shown */
-} Printer;
+} TrailPrinter;
 
 static void
-print_segment(Printer *self)
+print_segment(TrailPrinter *self)
 {
 	const SegmentHeader *header = &self->scan.segment.header;
 
@@ -126,7 +126,7 @@ print_segment(Printer *self)
 }
 
 static const char *
-print_changes(Printer *self)
+print_changes(TrailPrinter *self)
 {
 	const char *problem = NULL;
 
@@ -148,7 +148,7 @@ print_changes(Printer *self)
 }
 
 static const char *
-print_sequences(Printer *self)
+print_sequences(TrailPrinter *self)
 {
 	scoped(sequences_free) Sequences sequences = {0};
 	bool ok = sequence_block_decode(self->scan.contents.data, self->scan.contents.len, &sequences);
@@ -168,7 +168,7 @@ print_sequences(Printer *self)
 }
 
 static void
-print_manifest(Printer *self)
+print_manifest(TrailPrinter *self)
 {
 	const char *separator = "";
 
@@ -197,7 +197,7 @@ type_name(Oid type)
 }
 
 static void
-select_table(Printer *self, Oid oid)
+select_table(TrailPrinter *self, Oid oid)
 {
 	if (self->copied != NULL)
 		relation_release(self->copied);
@@ -217,7 +217,7 @@ select_table(Printer *self, Oid oid)
 }
 
 static const char *
-print_rows(Printer *self)
+print_rows(TrailPrinter *self)
 {
 	char *next = self->scan.contents.data;
 	Value row[MAX_COLUMNS];
@@ -233,7 +233,7 @@ print_rows(Printer *self)
 }
 
 static bool
-print_block(Printer *self, Error *error)
+print_block(TrailPrinter *self, Error *error)
 {
 	const StringInfoData *contents = &self->scan.contents;
 	Cursor in = cursor_make(contents->data, contents->len);
@@ -280,7 +280,7 @@ print_block(Printer *self, Error *error)
 bool
 trail_print(const Trail *trail, uint64 segment, FILE *out, Error *error)
 {
-	Printer self = {.out = out, .batch = batch_create()};
+	TrailPrinter self = {.out = out, .batch = batch_create()};
 	ScanStatus status = SCAN_IDLE;
 	bool ok = true;
 

@@ -7,7 +7,6 @@
  */
 #include "postgres_fe.h"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include "common/hashfn.h"
@@ -16,6 +15,7 @@
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "catalog/table.h"
 #include "copy/extract.h"
 #include "copy/touched_keys.h"
@@ -382,18 +382,22 @@ read_pages(Reader *reader, const TableJob *job, StagedPart part, Error *error)
 	return true;
 }
 
-static void
-add_key(StringInfoData *arrays, const char *line, int length)
+/* False unless the line has a field for each array. */
+static bool
+add_key(StringInfoData *arrays, int count, const char *line, int length)
 {
 	scoped_text char *copy = pnstrdup(line, length);
 	char *next = copy;
-	CopyField field;
 
-	do
+	for (int i = 0; i < count; i++)
 	{
-		field = copy_text_take(&next);
-		sql_array_add(arrays++, field.text);
-	} while (field.delimiter == '\t');
+		CopyField field = copy_text_take(&next);
+
+		if (field.delimiter != (i < count - 1 ? '\t' : '\n'))
+			return false;
+		sql_array_add(&arrays[i], field.text);
+	}
+	return true;
 }
 
 /* Moves *at past the keys that it has read. */
@@ -405,25 +409,26 @@ read_some_keys(Reader *reader, const TableJob *job, const KeyIndex *index, int64
 	StringInfoData arrays[INDEX_MAX_KEYS];
 	const char *texts[INDEX_MAX_KEYS];
 	int columns = 0;
-	bool ok;
+	bool ok = true;
 
 	foreach_item (column, table->columns, table->column_count)
 	{
 		if (column->key)
 			initStringInfo(&arrays[columns++]);
 	}
-	for (int count = 0; count < KEYS_AT_ONCE && *at < index->length;
+	for (int count = 0; ok && count < KEYS_AT_ONCE && *at < index->length;
 		 *at += key_index_line(index, *at))
 	{
 		if (key_index_find(index, index->keys + *at, key_index_line(index, *at)) != *at)
 			continue;
-		add_key(arrays, index->keys + *at, key_index_line(index, *at));
+		ok = add_key(arrays, columns, index->keys + *at, key_index_line(index, *at)) ||
+			 key_index_damaged(reader->round->staging->folder, error);
 		count++;
 	}
 	part.end = *at;
 	for (int i = 0; i < columns; i++)
 		texts[i] = sql_array(&arrays[i]);
-	ok = read_part(reader, job, part, (RowRequest){.keys = texts}, error);
+	ok = ok && read_part(reader, job, part, (RowRequest){.keys = texts}, error);
 	for (int i = 0; i < columns; i++)
 		pfree(arrays[i].data);
 	return ok;
@@ -574,14 +579,11 @@ run_stage(Round *round, Stage stage, int64 deadline)
 	round->stage = stage;
 	round->deadline = deadline;
 	round->next_job = 0;
-	while (started < count && (errno = pthread_create(&round->readers[started].thread, NULL, work,
-													  &round->readers[started])) == 0)
+	while (started < count &&
+		   thread_start(&round->readers[started].thread, work, &round->readers[started], &error))
 		started++;
 	if (started < count)
-	{
-		error_set(&error, "could not start a thread: %m");
 		fail(round, &error);
-	}
 	round->running = started;
 	round->reading = Min(started, round->spec->jobs);
 	while (round->running > 0)

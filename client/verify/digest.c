@@ -1,12 +1,11 @@
 #include "postgres_fe.h"
 
-#include <pthread.h>
-
 #include "base/log.h"
 #include "verify/verify.h"
 #include "verify/image.h"
 #include "verify/places.h"
 #include "base/pace.h"
+#include "base/thread.h"
 
 /* Sums are taken modulo a prime, so that no number of duplicates cancels a difference. */
 #define MODULUS ((UINT64CONST(1) << 61) - 1)
@@ -24,17 +23,17 @@
 #define LIMITED_TASKS_PER_SECOND 8
 #define REPORT_MICROS (10 * MICROS_PER_SECOND)
 
-typedef struct Task
+typedef struct DigestTask
 {
 	Pair *pair;
-	Scan *scan;
+	TableScan *scan;
 	int64 first_page;
 	int64 end_page;	   /* 0: to the end */
 	const char *range; /* in place of those; or NULL */
 	int64 pages;
 	int64 bytes; /* its share of the table's size, with TOAST */
 	bool done;
-} Task;
+} DigestTask;
 
 typedef struct Digest Digest;
 
@@ -45,7 +44,7 @@ typedef struct Queue
 	Side side;
 	View *view;
 	int count;
-	Task *tasks;
+	DigestTask *tasks;
 	atomic_int next;
 } Queue;
 
@@ -85,7 +84,7 @@ scans_to_read(const Pair *pair, Side side)
 }
 
 static void
-add_tasks(Queue *queue, Pair *pair, Scan *scan, int64 pages, int64 bytes, int jobs)
+add_tasks(Queue *queue, Pair *pair, TableScan *scan, int64 pages, int64 bytes, int jobs)
 {
 	int64 limit = queue->side == SIDE_SOURCE ? queue->digest->plan->max_rate : 0;
 	int64 parts;
@@ -103,29 +102,30 @@ add_tasks(Queue *queue, Pair *pair, Scan *scan, int64 pages, int64 bytes, int jo
 	parts = Max(1, pages / step);
 
 	queue->digest->pages += parts * (pages / parts + 1);
-	queue->tasks = pg_realloc(queue->tasks, (queue->count + parts) * sizeof(Task));
+	queue->tasks = pg_realloc(queue->tasks, (queue->count + parts) * sizeof(DigestTask));
 	for (int64 i = 0; i < parts; i++)
-		queue->tasks[queue->count++] = (Task){.pair = pair,
-											  .scan = scan,
-											  .first_page = i * step,
-											  .end_page = i + 1 < parts ? (i + 1) * step : 0,
-											  .pages = pages / parts + 1,
-											  .bytes = bytes / parts};
+		queue->tasks[queue->count++] = (DigestTask){.pair = pair,
+													.scan = scan,
+													.first_page = i * step,
+													.end_page = i + 1 < parts ? (i + 1) * step : 0,
+													.pages = pages / parts + 1,
+													.bytes = bytes / parts};
 }
 
 static void
-add_ranges(Queue *queue, Pair *pair, Scan *scan)
+add_ranges(Queue *queue, Pair *pair, TableScan *scan)
 {
 	int64 pages = scan->range_bytes / BLCKSZ + 1;
 
 	queue->digest->pages += scan->range_count * pages;
-	queue->tasks = pg_realloc(queue->tasks, (queue->count + scan->range_count) * sizeof(Task));
+	queue->tasks =
+		pg_realloc(queue->tasks, (queue->count + scan->range_count) * sizeof(DigestTask));
 	for (int i = 0; i < scan->range_count; i++)
-		queue->tasks[queue->count++] = (Task){.pair = pair,
-											  .scan = scan,
-											  .range = scan->ranges[i],
-											  .pages = pages,
-											  .bytes = scan->range_bytes};
+		queue->tasks[queue->count++] = (DigestTask){.pair = pair,
+													.scan = scan,
+													.range = scan->ranges[i],
+													.pages = pages,
+													.bytes = scan->range_bytes};
 }
 
 static bool
@@ -147,7 +147,7 @@ fill_queue(Queue *queue, Plan *plan, int jobs, Error *error)
 
 		for (int i = 0; i < scans_to_read(pair, queue->side); i++)
 		{
-			Scan *scan = &pair->scans[queue->side][i];
+			TableScan *scan = &pair->scans[queue->side][i];
 			int64 pages = pair->by_keys			  ? 0
 						  : scan->range_count > 0 ? scan->range_count * scan->range_bytes / BLCKSZ
 												  : result_int(sizes, row, 0);
@@ -168,7 +168,7 @@ fill_queue(Queue *queue, Plan *plan, int jobs, Error *error)
 }
 
 static char *
-task_query(const Queue *queue, const Task *task)
+task_query(const Queue *queue, const DigestTask *task)
 {
 	const Table *table = task->scan->table;
 	StringInfoData sql;
@@ -215,7 +215,8 @@ add_sum(Pair *pair, Side side, const PGresult *sums, int row)
 }
 
 static void
-add_places(Digest *digest, Side side, const Task *task, const unsigned char *rows, size_t bytes)
+add_places(Digest *digest, Side side, const DigestTask *task, const unsigned char *rows,
+		   size_t bytes)
 {
 	Pair *pair = task->pair;
 
@@ -251,7 +252,7 @@ refine_buckets(Digest *digest)
 }
 
 static void
-count_progress(Digest *digest, const Task *task)
+count_progress(Digest *digest, const DigestTask *task)
 {
 	digest->pages_done += task->pages;
 	if (clock_steady() < digest->report_at)
@@ -274,7 +275,7 @@ fail(Digest *digest, const Error *error)
  * view's own connection.
  */
 static void
-run_task(Queue *queue, Conn *conn, Task *task)
+run_task(Queue *queue, Conn *conn, DigestTask *task)
 {
 	Digest *digest = queue->digest;
 	scoped_text char *sql = task_query(queue, task);
@@ -340,7 +341,7 @@ run_together(Queue *queue, int first)
 		   run_as_equal(run_as, queue->tasks[end].scan->table->run_as);
 		 end++)
 	{
-		const Task *task = &queue->tasks[end];
+		const DigestTask *task = &queue->tasks[end];
 
 		appendStringInfo(
 			&sql,
@@ -359,7 +360,7 @@ run_together(Queue *queue, int first)
 	pthread_mutex_lock(&queue->digest->mutex);
 	for (int row = 0; row < PQntuples(sums); row++)
 	{
-		Task *task = &queue->tasks[result_int(sums, row, 3)];
+		DigestTask *task = &queue->tasks[result_int(sums, row, 3)];
 
 		add_sum(task->pair, queue->side, sums, row);
 		task->done = true;
@@ -403,6 +404,7 @@ run_workers(Digest *digest, int jobs)
 {
 	Worker *workers = pg_malloc0(sizeof(Worker) * SIDES * jobs);
 	int started = 0;
+	Error unstarted; /* this thread does what is left */
 
 	for (int i = 0; i < SIDES * jobs; i++)
 	{
@@ -410,7 +412,7 @@ run_workers(Digest *digest, int jobs)
 
 		*worker = (Worker){.queue = &digest->queues[i % SIDES], .leads = i < SIDES};
 		if (i / SIDES < worker->queue->count &&
-			log_start_thread(&worker->thread, work, worker) == 0)
+			thread_start(&worker->thread, work, worker, &unstarted))
 			started++;
 	}
 	for (int i = 0; i < started; i++)

@@ -154,7 +154,8 @@ append_column(StringInfo sql, const View *view, const TableColumn *from, const T
 }
 
 void
-image_append(StringInfo sql, const View *view, const Pair *pair, const Scan *scan, const bool *only)
+image_append(StringInfo sql, const View *view, const Pair *pair, const TableScan *scan,
+			 const bool *only)
 {
 	const char *separator = "";
 
@@ -175,7 +176,8 @@ image_append(StringInfo sql, const View *view, const Pair *pair, const Scan *sca
  * partitioning depends on it, so no version changes it.
  */
 void
-image_append_hash(StringInfo sql, const View *view, const Pair *pair, const Scan *scan, int64 seed)
+image_append_hash(StringInfo sql, const View *view, const Pair *pair, const TableScan *scan,
+				  int64 seed)
 {
 	appendStringInfoString(sql, "pg_catalog.hash_array_extended(ARRAY[");
 	image_append(sql, view, pair, scan, NULL);
@@ -183,7 +185,7 @@ image_append_hash(StringInfo sql, const View *view, const Pair *pair, const Scan
 }
 
 void
-image_append_from(StringInfo sql, const Scan *scan, Side side)
+image_append_from(StringInfo sql, const TableScan *scan, Side side)
 {
 	appendStringInfo(sql, " FROM %s%s WHERE (%s\n)", scan->table->only, scan->table->quoted,
 					 scan->condition != NULL ? scan->condition : "true");

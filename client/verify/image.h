@@ -8,14 +8,14 @@
 #include "verify/view.h"
 
 /* A bytea expression. "only" has a flag per column, or is NULL for all. */
-extern void image_append(StringInfo sql, const View *view, const Pair *pair, const Scan *scan,
+extern void image_append(StringInfo sql, const View *view, const Pair *pair, const TableScan *scan,
 						 const bool *only);
 /* A bigint expression: the hash of the whole image. */
-extern void image_append_hash(StringInfo sql, const View *view, const Pair *pair, const Scan *scan,
-							  int64 seed);
+extern void image_append_hash(StringInfo sql, const View *view, const Pair *pair,
+							  const TableScan *scan, int64 seed);
 /* A text expression: the value as COPY would print it. */
 extern void image_append_text(StringInfo sql, const char *value);
 /* " FROM ... WHERE ...", which more conditions can follow after AND. */
-extern void image_append_from(StringInfo sql, const Scan *scan, Side side);
+extern void image_append_from(StringInfo sql, const TableScan *scan, Side side);
 
 #endif

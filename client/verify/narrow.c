@@ -40,7 +40,7 @@ is_shown(const Pair *pair, int column)
 }
 
 static void
-append_shown(StringInfo sql, const Pair *pair, const Scan *scan)
+append_shown(StringInfo sql, const Pair *pair, const TableScan *scan)
 {
 	const char *separator = "";
 
@@ -58,7 +58,7 @@ append_shown(StringInfo sql, const Pair *pair, const Scan *scan)
 }
 
 static void
-append_select(StringInfo sql, const Merge *merge, Side side, const Scan *scan, int64 seed)
+append_select(StringInfo sql, const Merge *merge, Side side, const TableScan *scan, int64 seed)
 {
 	const Pair *pair = merge->pair;
 	const View *view = &merge->views[side];

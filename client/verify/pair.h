@@ -17,7 +17,7 @@ typedef enum Side
 #define SIDES 2
 
 /* One table to read. */
-typedef struct Scan
+typedef struct TableScan
 {
 	const Table *table;
 	const char *condition; /* which of its rows count; NULL for all */
@@ -29,7 +29,7 @@ typedef struct Scan
 	int range_count;
 	const char **ranges;
 	int64 range_bytes;
-} Scan;
+} TableScan;
 
 typedef enum Mismatch
 {
@@ -43,7 +43,7 @@ typedef enum Mismatch
 typedef struct Pair
 {
 	int scan_count[SIDES]; /* the target's is 1, or 0 if it lacks the table */
-	Scan *scans[SIDES];
+	TableScan *scans[SIDES];
 	TableName target;
 	int column_count;
 	bool *key;	  /* per column; NULL without a key */

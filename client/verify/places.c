@@ -12,12 +12,13 @@
 typedef struct Header
 {
 	const Pair *pair;
-	Scan *scan;
+	TableScan *scan;
 	size_t bytes;
 } Header;
 
 void
-places_add(Places *places, const Pair *pair, Scan *scan, const unsigned char *rows, size_t bytes)
+places_add(Places *places, const Pair *pair, TableScan *scan, const unsigned char *rows,
+		   size_t bytes)
 {
 	Header header = {pair, scan, bytes};
 

@@ -30,7 +30,7 @@ places_hash(const unsigned char *row)
 	return (int64) hash;
 }
 
-extern void places_add(Places *places, const Pair *pair, Scan *scan, const unsigned char *rows,
+extern void places_add(Places *places, const Pair *pair, TableScan *scan, const unsigned char *rows,
 					   size_t bytes);
 
 /* Once the buckets are complete: sets each scan's places, unless they are too many. Closes the

@@ -148,7 +148,7 @@ masked_column(Arena *arena, const TableColumn *column, const Mask *mask)
  * nothing that the others do not.
  */
 static void
-match_columns(Arena *arena, Pair *pair, Scan *scan, const TablePlan *config,
+match_columns(Arena *arena, Pair *pair, TableScan *scan, const TablePlan *config,
 			  const json_t *shared_names)
 {
 	const Table *target = pair->scans[SIDE_TARGET]->table;
@@ -177,8 +177,8 @@ match_columns(Arena *arena, Pair *pair, Scan *scan, const TablePlan *config,
 static void
 keep_common_columns(Arena *arena, Pair *pair)
 {
-	Scan *target = pair->scans[SIDE_TARGET];
-	Scan *sources = pair->scans[SIDE_SOURCE];
+	TableScan *target = pair->scans[SIDE_TARGET];
+	TableScan *sources = pair->scans[SIDE_SOURCE];
 	int source_count = pair->scan_count[SIDE_SOURCE];
 
 	target->columns = arena_array(arena, const TableColumn *, target->table->column_count);
@@ -225,7 +225,7 @@ is_key_column(const Table *table, const NameList *configured, const TableColumn 
 
 /* A key only pairs the rows that differ, so the result is exact even if it is not unique. */
 static bool
-choose_key(Arena *arena, Pair *pair, const Scan *scan, const NameList *configured)
+choose_key(Arena *arena, Pair *pair, const TableScan *scan, const NameList *configured)
 {
 	bool *key = arena_array(arena, bool, pair->column_count);
 	int needed = 0;
@@ -250,9 +250,9 @@ add_pair(Plan *plan, const Table *target, int source_count)
 
 	pair->target = target->table;
 	pair->scan_count[SIDE_SOURCE] = source_count;
-	pair->scans[SIDE_SOURCE] = arena_array(&plan->arena, Scan, source_count);
+	pair->scans[SIDE_SOURCE] = arena_array(&plan->arena, TableScan, source_count);
 	pair->scan_count[SIDE_TARGET] = target->exists ? 1 : 0;
-	pair->scans[SIDE_TARGET] = arena_array(&plan->arena, Scan, 1);
+	pair->scans[SIDE_TARGET] = arena_array(&plan->arena, TableScan, 1);
 	pair->scans[SIDE_TARGET]->table = target;
 	pair->scans[SIDE_TARGET]->subset = &subset_whole;
 	return pair;
@@ -269,7 +269,7 @@ pair_placements(Planner *planner, const Placement *placements, int count, const 
 	/* Backwards, to end with the first table's config. */
 	for (int i = count - 1; i >= 0; i--)
 	{
-		Scan *scan = &pair->scans[SIDE_SOURCE][i];
+		TableScan *scan = &pair->scans[SIDE_SOURCE][i];
 
 		config = mapping_plan(planner->mapping, placements[i].from->lineage);
 		scan->table = &sources[i];

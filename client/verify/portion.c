@@ -91,7 +91,7 @@ try_key(const Pair *pair, const UniqueKey *unique, Key *key)
 static bool
 find_key(const Pair *pair, View *views, Key *key, Error *error)
 {
-	const Scan *source = pair->scans[SIDE_SOURCE];
+	const TableScan *source = pair->scans[SIDE_SOURCE];
 	bool fits = pair->scan_count[SIDE_SOURCE] == 1 && pair->scan_count[SIDE_TARGET] == 1 &&
 				source->condition == NULL;
 	char *collations[SIDES] = {0};
@@ -204,7 +204,7 @@ cut_by_key(Portions *self, Plan *plan, Pair *pair, View *views, const Key *key, 
 	self->bytes = count * step * row_bytes;
 	for (Side side = 0; side < SIDES; side++)
 	{
-		Scan *scan = pair->scans[side];
+		TableScan *scan = pair->scans[side];
 
 		scan->condition = make_range(&plan->arena, key, side, self->range_at, self->range_end);
 		scan->range_count = count;

@@ -15,7 +15,7 @@ typedef struct Repair
 {
 	Conn *writer;
 	Pair *pair;
-	const Scan *target;
+	const TableScan *target;
 	StringInfoData sql;
 } Repair;
 

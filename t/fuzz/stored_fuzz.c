@@ -8,6 +8,7 @@
 #include "json_mutator.h"
 #include "scratch_folder.h"
 #include "feed/follow.h"
+#include "trail/key_index.h"
 #include "trail/staging.h"
 
 extern int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -82,6 +83,24 @@ read_staging(const json_t *notes)
 	staging_close(&staging);
 }
 
+/* Each line must be found, at its last place. */
+static void
+read_keys(const json_t *keys, int64 length)
+{
+	scoped_text char *path = psprintf("%s/1.keys", scratch_folder());
+	scoped(key_index_close) KeyIndex index = {0};
+	Error error;
+
+	scratch_folder_put("1.keys", keys);
+	if (!key_index_open(&index, path, 0, length, scratch_folder(), &error))
+		return;
+	for (int64 at = 0; at < index.length; at += key_index_line(&index, at))
+	{
+		if (key_index_find(&index, index.keys + at, key_index_line(&index, at)) < at)
+			abort();
+	}
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -89,6 +108,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (json_object_get(input, "staging") != NULL)
 		read_staging(json_object_get(input, "staging"));
+	else if (json_object_get(input, "keys") != NULL)
+		read_keys(json_object_get(input, "keys"), field_number(input, "length"));
 	else if (input != NULL)
 	{
 		put_feed_notes(input);

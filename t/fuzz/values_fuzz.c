@@ -8,6 +8,7 @@
 
 #include "base/copy_text.h"
 #include "base/text.h"
+#include "check/parse_tree.h"
 #include "config/filter.h"
 #include "config/mask.h"
 #include "feed/debezium_types.h"
@@ -100,6 +101,14 @@ match_pattern(Arena *arena, const char *pattern, const char *name)
 		abort();
 }
 
+static void
+read_parse_tree(const char *tree, bool published)
+{
+	scoped(parse_tree_free) ExpressionParts parts = {.published = published};
+
+	parse_tree_read_where(tree, &parts);
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -114,6 +123,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	round_trip_copy_text(value);
 	row_from_copy_text(&line, row, lengthof(row));
+	read_parse_tree(text, type[0] == 'p');
 	history_parse(text, &history);
 	history_timeline_end(arena_strdup(&arena, text), 1);
 	if (!is_utf8(input))

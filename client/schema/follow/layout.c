@@ -23,16 +23,16 @@ typedef enum Field
 } Field;
 
 /* "place" is an array of these. */
-typedef enum Place
+typedef enum PlaceField
 {
 	PLACE_SCHEMA,
 	PLACE_NAME,
 	PLACE_PERSISTENCE,
 	PLACE_PARENTS
-} Place;
+} PlaceField;
 
 static json_t *
-place_in(const Layout *layout, Place field)
+place_in(const Layout *layout, PlaceField field)
 {
 	return json_array_get(json_object_get(layout, "place"), field);
 }

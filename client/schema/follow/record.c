@@ -112,9 +112,8 @@ follow_exclusions(const json_t *change, Lsn lsn, const Mapping *mapping, Binding
 	const Description *after = json_object_get(change, "after");
 	json_auto_t *columns = list_touched_columns(json_object_get(change, "before"), after);
 	RecordedTable table = {(Oid) desc_int(after, "id"), desc_lineage(arena, after), lsn, columns};
-	bool changed = exclusions_follow(bindings, mapping, table);
 
-	return changed;
+	return exclusions_follow(bindings, mapping, table);
 }
 
 bool
