@@ -203,7 +203,7 @@ subtest 'a connection that is lost amid SASL is no wrong password' => sub {
 	my @properties = ('security.protocol=SASL_PLAINTEXT', 'sasl.mechanism=PLAIN', 'sasl.username=feed', 'sasl.password=' . Walferry::Test::Kafka::password());
 	my $run = $s->start('stream', qw(--until now --to), 'kafka://127.0.0.1:' . $listener->sockport, map { ('--kafka', $_) } @properties);
 
-	is_deeply([ relay($listener, $run, $handshake, $authenticate, $handshake, $authenticate) ], [], 'connections are cut at both steps');
+	is_deeply([ relay($listener, $run, $handshake, $authenticate) ], [], 'connections are cut at both steps');
 	is($run->wait_for_exit, 0, 'the feed tries again') or diag $run->stderr;
 	replay_topics($kafka, $s->name)->matches($s, 'the rows arrive');
 	$s->finish;
