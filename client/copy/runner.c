@@ -179,7 +179,7 @@ static bool
 append_statement(const Runner *runner, StringInfo script, const Step *step, Error *error)
 {
 	Token schema = find_schema(step->statement);
-	scoped_text char *statement = spelling_quote_keywords(runner->target, step->statement, error);
+	scoped_text char *statement = spelling_for_server(runner->target, step->statement, error);
 	scoped(arena_free) Arena arena = {0};
 	RunAs run_as = {.own_time_zone = true};
 	bool ok = statement != NULL;

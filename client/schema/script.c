@@ -136,11 +136,11 @@ script_end_try(Conn *target, bool ok, Error *error)
 static const char *
 quote_keywords(Script *script, Conn *target, const char *sql, Error *error)
 {
-	return arena_keep(script->arena, spelling_quote_keywords(target, sql, error));
+	return arena_keep(script->arena, spelling_for_server(target, sql, error));
 }
 
 bool
-script_quote_keywords(Script *script, Conn *target, Error *error)
+script_respell(Script *script, Conn *target, Error *error)
 {
 	for (DdlStatement *statement = script->first; statement != NULL; statement = statement->next)
 	{

@@ -108,8 +108,8 @@ extern void script_set_subject(Script *script, const Description *desc);
 /* The list with one more item. An empty list is NULL, and an item that is NULL adds nothing. */
 extern const char *script_join(Script *script, const char *list, const char *item);
 
-/* For printing: quotes the names that only the target's version reserves, as running does. */
-extern bool script_quote_keywords(Script *script, Conn *target, Error *error);
+/* For printing: spells the statements for the target's version, as running does. */
+extern bool script_respell(Script *script, Conn *target, Error *error);
 
 /* Within a transaction. An optional statement that fails becomes a note that says why. */
 extern bool script_run_statement(Script *script, Conn *target, DdlStatement *statement,

@@ -88,8 +88,21 @@ load_keywords(Conn *conn, Error *error)
 	return true;
 }
 
+/* It has never had an effect there: such a table has no rows, and its partitions do not inherit it.
+ */
+static bool
+is_unlogged_of_partitioned(Token token)
+{
+	if (!lexer_is(token, "UNLOGGED") || !lexer_is(lexer_next(token), "TABLE"))
+		return false;
+	while (token.kind != TOKEN_END && !lexer_is(token, ";") &&
+		   !(lexer_is(token, "PARTITION") && lexer_is(lexer_next(token), "BY")))
+		token = lexer_next(token);
+	return lexer_is(token, "PARTITION");
+}
+
 char *
-spelling_quote_keywords(Conn *conn, const char *sql, Error *error)
+spelling_for_server(Conn *conn, const char *sql, Error *error)
 {
 	const char *copied = sql;
 	StringInfoData out;
@@ -99,11 +112,14 @@ spelling_quote_keywords(Conn *conn, const char *sql, Error *error)
 	initStringInfo(&out);
 	for (Token token = lexer_token(sql); token.kind != TOKEN_END; token = lexer_next(token))
 	{
-		if (token.kind != TOKEN_NAME ||
-			hash_get(conn->keywords, token.start, token.end - token.start) == NULL)
+		bool quoted = token.kind == TOKEN_NAME &&
+					  hash_get(conn->keywords, token.start, token.end - token.start) != NULL;
+
+		if (!quoted && !(conn->version >= 180000 && is_unlogged_of_partitioned(token)))
 			continue;
 		appendBinaryStringInfo(&out, copied, (int) (token.start - copied));
-		sql_append_name(&out, lexer_name(token).text);
+		if (quoted)
+			sql_append_name(&out, lexer_name(token).text);
 		copied = token.end;
 	}
 	appendStringInfoString(&out, copied);

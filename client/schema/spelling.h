@@ -17,9 +17,10 @@ extern bool spelling_same_sql(const char *left, const char *right);
 extern const char *spelling_unquoted(Arena *arena, const char *text);
 
 /*
- * Also quotes the names that are keywords on this server, such as system_user from version 16 on.
+ * The SQL as this server takes it: with quotes round the names that are keywords there, such as
+ * system_user from version 16 on, and from 18 on without UNLOGGED on a partitioned table.
  * For the caller to free; NULL on failure.
  */
-extern char *spelling_quote_keywords(Conn *conn, const char *sql, Error *error);
+extern char *spelling_for_server(Conn *conn, const char *sql, Error *error);
 
 #endif

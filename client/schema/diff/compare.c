@@ -509,7 +509,7 @@ write_script(Comparison *self, Conn *target, Error *error)
 	write_each(self, write_ending);
 	write_drops(self, false);
 	write_renames(self);
-	return script_quote_keywords(self->script, target, error);
+	return script_respell(self->script, target, error);
 }
 
 bool

@@ -147,7 +147,7 @@ diff_table(Script *script, Delta delta)
 		if (delta.base == NULL && delta_changed(delta, "server"))
 			script_omit(script, LOSS_GRAVE, "%s has another server, which no DDL can change",
 						desc_label(script->arena, want));
-		if (delta_changed(delta, "unlogged"))
+		if (delta_changed(delta, "unlogged") && !desc_flag(want, "partition_by"))
 			script_require(script, "ALTER TABLE %N SET %sLOGGED", want,
 						   desc_flag(want, "unlogged") ? "UN" : "");
 		if (delta.base == NULL && delta_changed(delta, "partition_by"))

@@ -30,7 +30,7 @@ reread(Asking *self, const char *statement, const char *query)
 
 	if (self->failed)
 		return NULL;
-	quoted = spelling_quote_keywords(self->target, statement, self->error);
+	quoted = spelling_for_server(self->target, statement, self->error);
 	ok = quoted != NULL && conn_run_script(self->target, "SAVEPOINT probe", self->error) &&
 		 conn_run(self->target, self->error, quoted) &&
 		 result_copy(conn_select(self->target, self->error, query), &text);
