@@ -60,6 +60,9 @@ typedef struct Conn
 	const char *side; /* "source" or "target" */
 	int version;	  /* as server_version_num */
 	bool began_in_recovery;
+	/* By the server's clock. They tell its session from another with the same process number. */
+	char server_started[48];
+	char began[48];
 	int64 round_trip;		   /* microseconds: the fastest answer so far */
 	bool has_state;			   /* walferry_state has been seen there, which saves asking again */
 							   /* What holds for the rows of its tables; see catalog/run_as.h. */

@@ -83,7 +83,10 @@ cancel_statement(const Conn *conn)
 		pthread_detach(thread);
 }
 
-/* Logs who blocks the session. True if it seems dead; the second time in a row that ends it. */
+/*
+ * Logs who blocks the session. True if it seems dead; the second time in a row that ends it. After
+ * a failover another server answers, where the same process number may be an application's.
+ */
 static bool
 examine(const Conn *conn, bool seemed_dead)
 {
@@ -104,8 +107,10 @@ examine(const Conn *conn, bool seemed_dead)
 			"     'open for ' || date_trunc('second', now() - b.xact_start)), ')') END, ', ')"
 			"  FROM unnest(pg_blocking_pids(a.pid)) p LEFT JOIN pg_stat_activity b ON b.pid = p),"
 			" a.pid IS NULL, pg_backend_pid()"
-			" FROM (SELECT) s LEFT JOIN pg_stat_activity a ON a.pid = $1",
-			pid.text);
+			" FROM (SELECT) s LEFT JOIN pg_stat_activity a ON a.pid = $1"
+			"  AND pg_postmaster_start_time() = nullif($2, '')::timestamptz"
+			"  AND backend_start <= nullif($3, '')::timestamptz",
+			pid.text, conn->server_started, conn->began);
 	if (result == NULL)
 	{
 		/* A server that answers with a refusal, say of one connection too many, is alive. */
@@ -122,7 +127,7 @@ examine(const Conn *conn, bool seemed_dead)
 						? "creating a slot on the %s has to wait for the open transaction of %s"
 						: "waiting on the %s for a lock held by %s",
 					conn->side, result_text(result, 0, 1));
-	if (dead && seemed_dead)
+	if (dead && seemed_dead && !result_bool(result, 0, 2))
 		conn_run(other, &error, "SELECT pg_terminate_backend($1)", pid.text);
 	conn_close(other);
 	return dead;

@@ -45,6 +45,7 @@ static const struct
  */
 static const char conditional_settings[] =
 	"SELECT current_setting('session_replication_role') = 'replica', pg_is_in_recovery(),"
+	" pg_postmaster_start_time(), now(),"
 	" CASE WHEN current_setting('client_connection_check_interval', true) = '0'"
 	"  AND version() ~* 'linux|darwin|bsd'"
 	" THEN set_config('client_connection_check_interval', '1s', false) END;";
@@ -232,10 +233,9 @@ is_current_host(const PGconn *pg, const char *const *lists, int place)
 	scoped_text char *name = list_entry(lists[HOST_NAME], place);
 	scoped_text char *address = list_entry(lists[HOST_ADDRESS], place);
 	scoped_text char *port = list_entry(lists[HOST_PORT], place);
-	bool same = strcmp(name[0] != '\0' ? name : address, PQhost(pg)) == 0 &&
-				(port[0] == '\0' || strcmp(port, PQport(pg)) == 0);
 
-	return same;
+	return strcmp(name[0] != '\0' ? name : address, PQhost(pg)) == 0 &&
+		   (port[0] == '\0' || strcmp(port, PQport(pg)) == 0);
 }
 
 /*
@@ -452,10 +452,13 @@ pin_settings(Conn *conn, Error *error)
 		if (result == NULL && !error_is(error, "57014"))
 			break;
 	}
-	replica = result != NULL && result_bool(result, 0, 0);
-	conn->began_in_recovery = result != NULL && result_bool(result, 0, 1);
-	if (!conn_discard(result))
+	if (result == NULL)
 		return false;
+	replica = result_bool(result, 0, 0);
+	conn->began_in_recovery = result_bool(result, 0, 1);
+	strlcpy(conn->server_started, result_text(result, 0, 2), sizeof(conn->server_started));
+	strlcpy(conn->began, result_text(result, 0, 3), sizeof(conn->began));
+	PQclear(result);
 	return replica || !(conn->flags & CONN_WRITER) || become_replica(conn, error);
 }
 
