@@ -316,6 +316,7 @@ subtest 'a hundred replications, whose source does not answer' => sub {
 	ok((grep { / status / } $server->children), 'the listing does not wait for them');
 	is_deeply([ map { "$_->{name} $_->{activity}" } @$items ], [ map { "r$_ connecting" } 100 .. 199 ], 'and has them all');
 	is($server->process->stop, 0, 'the server ends while a request waits');
+	like(join(q{}, readline $waiting), qr/the server is shutting down/, 'which is told so');
 };
 
 done_testing();

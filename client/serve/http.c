@@ -17,6 +17,7 @@
 #define IDLE_SECONDS 10U
 #define TICK_MS 100
 #define WAITING_TICK_MS 10
+#define LAST_PASSES 3 /* of the library's loop, in which the last answers go out */
 #define MOST_PEM_BYTES (1024 * 1024)
 
 typedef struct Exchange
@@ -218,6 +219,7 @@ resume_waiting(Http *http, bool ending)
 		if (ending)
 		{
 			error_set(&error, "the server is shutting down");
+			error_hint(&error, "Try again when it is back.");
 			request_answer_error(exchange->request, &error);
 		}
 		else if (!routes_proceed(exchange->request, true))
@@ -302,6 +304,11 @@ http_serve(Supervisor *supervisor, const Tokens *tokens, Error *error)
 		ok = MHD_run_wait(http.daemon, http.waiting != NULL ? WAITING_TICK_MS : TICK_MS) ==
 				 MHD_YES ||
 			 error_set(error, "could not wait for requests");
+	}
+	for (int pass = 0; pass < LAST_PASSES; pass++)
+	{
+		resume_waiting(&http, true);
+		MHD_run(http.daemon);
 	}
 	resume_waiting(&http, true);
 	MHD_stop_daemon(http.daemon);
