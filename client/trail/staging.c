@@ -233,24 +233,15 @@ read_notes(Staging *staging, const char *path, Error *error)
 }
 
 bool
-staging_exists(const char *trail)
-{
-	scoped_text char *folder = psprintf(FOLDER, trail);
-	scoped_text char *path = psprintf(NOTES, folder);
-
-	return access(path, F_OK) == 0;
-}
-
-bool
 staging_open(Staging *staging, const char *trail, Error *error)
 {
 	scoped_text char *path = NULL;
 	bool ok;
 
 	*staging = (Staging){.folder = psprintf(FOLDER, trail)};
-	if (!staging_exists(trail))
-		return staging_remove(staging, error);
 	path = psprintf(NOTES, staging->folder);
+	if (access(path, F_OK) != 0)
+		return staging_remove(staging, error);
 	ok = read_notes(staging, path, error);
 	for (int pack = 0; ok && pack < staging->pack_count; pack++)
 		ok = read_pack(staging, pack, error);

@@ -60,7 +60,6 @@ typedef struct Staging
 /* One that is damaged is warned of, and removed. */
 extern bool staging_open(Staging *staging, const char *trail, Error *error);
 extern void staging_close(Staging *staging);
-extern bool staging_exists(const char *trail);
 
 /* Leaves it empty. */
 extern bool staging_remove(Staging *staging, Error *error);
