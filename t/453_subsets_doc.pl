@@ -95,6 +95,10 @@ for (@refused)
 	my $result = $s->walferry('check', '--config', $s->config("\ntables: {$entry}"));
 	like("$result->{exit} $result->{stdout}$result->{stderr}", qr/\A2 .*yaml:2: .*\Q$reason/s, $entry);
 }
+$s->source_sql('CREATE TABLE invoices (tenant_id int REFERENCES tenants); INSERT INTO invoices SELECT id FROM tenants');
+like($s->walferry('check', '--config', $s->config('tables: {tenants: {where: id = 7}}'))->{stdout},
+	qr/invoices_tenant_id_fkey.*orders_tenant_id_fkey/s, 'each foreign key that a filter leaves orphans under is named');
+$s->source_sql('DROP TABLE invoices');
 my @feed = ('stream', '--to', PostgreSQL::Test::Utils::tempdir() . '/feed', '--until', 'now', '--config');
 $s->walferry_exits([ @feed, $s->config('tables: {t: {mask: {at: {value: Jan 1 2000}}}}') ],
 	2, qr/Write it as "2000-01-01 00:00:00\+00"/, 'a feed takes a constant only as the server writes it');

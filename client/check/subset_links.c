@@ -21,6 +21,7 @@ typedef struct LinkEnd
 typedef struct Link
 {
 	Check *check;
+	bool runs_filters; /* only once they are known to be harmless */
 	const char *name;
 	LinkEnd from;
 	LinkEnd to;
@@ -106,7 +107,7 @@ check_orphans(const Link *link, Error *error)
 	if (found || what[0] == 'm')
 		finding_fix(
 			fault(link, found ? SEVERITY_CONFIG : SEVERITY_WARNING, "orphaned-rows", line, what),
-			"Give %s.%s a \"where\" that leaves them out too, or the mask null for \"%s\". Otherwise the key stays NOT VALID on the target.",
+			"Give %s.%s a \"where\" that leaves them out too, \"schema-only: true\", or the mask null for \"%s\". Otherwise the key stays NOT VALID on the target.",
 			link->from.table->table.schema, link->from.table->table.name, link->from.column);
 	return true;
 }
@@ -114,7 +115,6 @@ check_orphans(const Link *link, Error *error)
 static bool
 check_key(const Link *link, bool is_first, Error *error)
 {
-	const Check *check = link->check;
 	const Subset *from = link->from.subset;
 	const Subset *to = link->to.subset;
 	const Mask *mask = subset_mask(from, link->from.column);
@@ -126,10 +126,8 @@ check_key(const Link *link, bool is_first, Error *error)
 	if (from->schema_only)
 		return true;
 
-	/* A filter is run only once it is known to be harmless. */
-	if (is_first && check->thorough && !check->findings.in_config &&
-		(to->where != NULL || to->schema_only) && (mask == NULL || mask->kind != MASK_NULL) &&
-		!check_orphans(link, error))
+	if (is_first && link->runs_filters && (to->where != NULL || to->schema_only) &&
+		(mask == NULL || mask->kind != MASK_NULL) && !check_orphans(link, error))
 		return false;
 	return to->schema_only || check_masks(link, error);
 }
@@ -169,11 +167,13 @@ bool
 check_subset_links(Check *check, Error *error)
 {
 	scoped_result PGresult *links = conn_select(check->source, error, table_links_sql);
+	bool runs_filters = check->thorough && !check->findings.in_config;
 
 	for (int row = 0;
 		 row < PQntuples(links) && findings_have_room(&check->findings, SEVERITY_CONFIG); row++)
 	{
-		Link link = {.check = check, .name = result_text(links, row, 0)};
+		Link link = {
+			.check = check, .runs_filters = runs_filters, .name = result_text(links, row, 0)};
 
 		if (!read_end(check, links, row, 1, 8, &link.from) ||
 			!read_end(check, links, row, 4, 9, &link.to) || !link.from.table->included)
