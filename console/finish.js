@@ -72,12 +72,29 @@ function cutoverResult(subject, job) {
     job.state !== 'succeeded' ? jobState(job, 'Cutting over', subject.cancelButton(job))
       : notice('good', 'The target is ready. Point the application at it.',
         seconds !== null && h('p', `It was ready ${format.duration(seconds)} after writes stopped. The source stays fenced.`),
-        !reverse && h('p', 'When you no longer need the source, drop the replication under Settings: until then its slot keeps WAL.')),
+        !reverse && h('p', 'When you no longer need the source, drop the replication under Settings, which lifts any fence. '
+          + 'Until then its slot keeps WAL.')),
     reverse && notice('warn', 'The way back has a slot on the target, which keeps WAL until it runs or is dropped.',
       h('p', 'Run it with this command, or as a new replication of that name and those sides.'), code(reverse.command, 'the command')),
     differingTables(verify),
     catalogDifferences(job.result),
   ];
+}
+
+/**
+ * A cutover proves the target equal to what the config takes, which may be less than the application needs.
+ * @param {Config | null} config
+ */
+function omissions(config) {
+  const entries = Object.entries(/** @type {Record<string, Config | null>} */ (config && config.tables || {}));
+  const named = (/** @type {string[]} */ ...keys) =>
+    entries.filter(([, entry]) => keys.some(key => entry && entry[key])).map(([table]) => table).join(', ');
+  const masked = named('mask');
+  const partial = named('where', 'schema-only', 'operations', 'exclude-columns');
+
+  return (masked || partial) ? notice('warn', 'The target does not have all that the source has.',
+    masked ? h('p', `These tables have masks in place of real values: ${masked}.`) : null,
+    partial ? h('p', `Only a part of these tables is taken: ${partial}.`) : null) : null;
 }
 
 /**
@@ -97,6 +114,7 @@ export function cutoverTab(subject) {
     const options = chosen.fence && limit.trim() !== '' ? { ...chosen, 'max-downtime': limit.trim() } : { ...chosen };
 
     return [
+      omissions(one.config),
       card('1. Rehearse', h('p.muted', 'A rehearsal does everything but stop writes, and estimates how long they would stop.'),
         checkbox(screen, chosen, 'fence', 'Fence the source, so that it refuses writes. Otherwise stop the application first.'),
         checkbox(screen, chosen, 'accept-differences', 'Go on whatever differs in the catalogs'),

@@ -57,6 +57,7 @@ const CONSOLE_WORDS = [
   [/"walferry cutover --rehearse"/g, '"Rehearse"'],
   [/"?walferry cutover --unfence"?/g, '"Go back to the source" (under Cutover)'],
   [/"walferry drop"/g, '"Drop" (under Settings)'],
+  [/Set WALFERRY_MASK_KEY, or "mask-key"/g, 'Set "mask-key"'],
   [/add --accept-differences/g, 'tick "Go on whatever differs in the catalogs"'],
   [/(?<=\s)--(existing-rows|decoder|ddl) (truncate|merge|keep|walferry|pgoutput|replicate|stop)\b/g, 'the setting "$1": "$2"'],
   [/(?<=\s)--(existing-rows|primary|copy-from|jobs|create-database|roles|two-way|spool-size)\b/g, 'the setting "$1"'],

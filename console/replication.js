@@ -6,11 +6,8 @@ import { cutoverTab, verifyTab } from './finish.js';
 import * as format from './format.js';
 import { overviewTab } from './overview.js';
 import { conflictsTab, logTab, schemaTab, tablesTab } from './records.js';
-import { Subject } from './subject.js';
+import { drafts, Subject } from './subject.js';
 import { actionButton, badge, card, checkbox, code, empty, field, loaded, notice, problemBox, stateBadge, textInput } from './widgets.js';
-
-/** @type {Map<string, string>} configs that are edited and not saved, which outlast a visit to another page */
-const drafts = new Map();
 
 /**
  * @param {Subject} subject
@@ -31,6 +28,13 @@ function settingsTab(subject) {
     saved = true;
   }
 
+  async function discard() {
+    const editor = /** @type {HTMLTextAreaElement} */ (document.getElementById('config'));
+
+    drafts.delete(path);
+    editor.value = JSON.stringify(subject.watched.value && subject.watched.value.config, null, 2);
+  }
+
   async function drop() {
     await call('DELETE', `${path}${dropping.force ? '?force=true' : ''}`).catch(error => {
       refused = error instanceof Refusal && error.status === 424;
@@ -44,12 +48,15 @@ function settingsTab(subject) {
     card('Config',
       field('As JSON', h('textarea', { id: 'config', rows: 14, spellcheck: 'false', oninput },
         drafts.has(path) ? drafts.get(path) : JSON.stringify(one.config, null, 2)),
-      'A connection string keeps its password for as long as you leave it as it is. Saving restarts the run.'),
+      'A connection string keeps its password for as long as you leave it as it is. Saving restarts a run that is going.'),
       h('div.actions', actionButton(screen, 'Save', save, { look: 'primary', off: !drafts.has(path) }),
-        drafts.has(path) && h('span.muted', 'Not saved yet.')),
-      saved && !drafts.has(path) && notice('good', 'The config is saved.')),
+        drafts.has(path) && [actionButton(screen, 'Discard', discard), h('span.muted', 'Not saved yet.')]),
+      saved && !drafts.has(path) && notice('good', 'The config is saved.',
+        one.state === 'stopped' && h('p', 'The replication is stopped. "Try again" starts it with this config.'))),
     card('The same from the command line', code(one.config_text || '', 'the config'), code(format.command(one), 'the command')),
     card('Drop', h('p.muted', "This removes the slot and walferry's own state. The rows of both databases stay."),
+      one.state === 'done' && notice('warn', "Dropping lifts the cutover's fence.",
+        h('p', 'The source then takes writes again, so first make sure that no application still connects to it.')),
       field(`Type ${one.name} to confirm`, textInput('confirm', typed, screen.input(value => { typed = value; }))),
       refused && checkbox(screen, dropping, 'force', 'Only forget it here. Its slot keeps WAL until someone drops it.'),
       h('div.actions', actionButton(screen, 'Drop the replication', drop, { look: 'danger', off: typed !== one.name }))),

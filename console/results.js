@@ -33,10 +33,11 @@ export function checkResult(job) {
   if (!findings) return jobState(job, 'Checking both databases');
   const problems = findings.filter(finding => finding.severity === 'problem');
   const warnings = findings.filter(finding => finding.severity !== 'problem');
+  const when = h('p', `This check is of ${format.time(job.started)}. Check again after any change of the config.`);
 
   return [
-    job.state === 'succeeded' ? notice('good', 'Nothing stands in the way.') : problems.length === 0 ? problemBox(job.error)
-      : notice('bad', `${format.counted(problems.length, 'problem')} must be fixed first.`),
+    job.state === 'succeeded' ? notice('good', 'Nothing stands in the way.', when) : problems.length === 0 ? problemBox(job.error)
+      : notice('bad', `${format.counted(problems.length, 'problem')} must be fixed first.`, when),
     [...problems, ...warnings].map(findingView),
   ];
 }

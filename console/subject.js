@@ -1,9 +1,12 @@
 // The replication that a page is about, for its tabs.
 
-import { call } from './api.js';
+import { call, Refusal } from './api.js';
 import { actionButton } from './widgets.js';
 
 /** @typedef {(one: Replication) => Content} Tab */
+
+/** @type {Map<string, string>} configs that are edited and not saved, which outlast a visit to another page */
+export const drafts = new Map();
 
 export class Subject {
   /**
@@ -23,6 +26,10 @@ export class Subject {
    * @param {JobOptions} [options]
    */
   async post(action, options) {
+    // Whoever has just typed a mask expects it to hold. What only ends something must never wait.
+    if (drafts.has(this.path) && action !== 'stop' && !(options && options.unfence)) {
+      throw new Refusal({ cause: 'The config has changes that are not saved.', remedy: 'Save or discard them under Settings first.' }, 0);
+    }
     await call('POST', `${this.path}/${action}`, options);
     await this.watched.refresh();
     await Promise.all(this.followers.map(refresh => refresh()));

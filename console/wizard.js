@@ -247,6 +247,8 @@ class Wizard {
   summary() {
     return [
       card('Check', loaded(this.job, checkResult)),
+      this.created && h('p.muted', 'Start copies every row and value of the chosen tables. Add any filters and masks before that, ',
+        h('a', { href: `#/replications/${this.name}/settings` }, 'under Settings'), '.'),
       this.created && card('The same from the command line', h('p.muted', 'The file has the passwords too.'),
         code(this.created.config_text || '', 'the config'), code(format.command(this.created), 'the command')),
     ];

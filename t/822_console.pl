@@ -118,7 +118,21 @@ $browser->click('Repair');
 $browser->confirm;
 $browser->wait_for_text(qr/Repaired 1 row/);
 
+my $config = $server->api(GET => "replications/$name")->{config};
+$browser->click('Settings');
+$browser->type(config => '{"tables": {"orders": {"mask": {"note": "hash"}}}}');
+$browser->click($_) for 'Pause', 'Resume';
+$browser->wait_for_text(qr/changes that are not saved/);
+is($server->api(GET => "replications/$name")->{state}, 'paused', 'nothing starts beside a mask that is not saved');
+$browser->click('Discard');
+unlike($browser->run('return document.getElementById("config").value'), qr/mask/, 'the edit can be discarded');
+$server->api(PUT => "replications/$name", { %$config, tables => { orders => { mask => { note => 'null' } } } });
 $browser->click('Cutover');
+$browser->wait_for_text(qr/masks in place of real values: orders/);
+$server->api(PUT => "replications/$name", $config);
+$browser->click('Resume');
+$server->wait_for("replications/$name", activity => 'streaming');
+
 $browser->click('Rehearse');
 shows('rehearsal', qr/Writes would stop for about/);
 $browser->type(confirm => 'another');
@@ -131,7 +145,7 @@ is($s->target_sql('SELECT md5(array_agg(o ORDER BY id)::text) FROM orders o'),
 
 $browser->click('Settings');
 $browser->type(confirm => $name);
-shows('settings', qr/As JSON/);
+shows('settings', qr/As JSON.*lifts the cutover's fence/s);
 $browser->click('Drop the replication');
 $browser->wait_for_text(qr/1 replication\./);
 is($s->source_sql('SELECT count(*) FROM pg_replication_slots'), 0, 'it is dropped');

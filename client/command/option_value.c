@@ -98,8 +98,10 @@ set_integer(const OptionSpec *spec, const char *text, void *field, Error *error)
 	}
 	if (!read_amount(spec, text, spec->kind == OPTION_SECONDS ? time_units : no_units, &amount))
 		return error_set_kind(
-			error, ERROR_USAGE, "expected a whole number%s from " INT64_FORMAT " to " INT64_FORMAT,
-			spec->kind == OPTION_SECONDS ? " of seconds" : "", spec->least, spec->most);
+			error, ERROR_USAGE,
+			"expected a whole number%s from " INT64_FORMAT " to " INT64_FORMAT "%s",
+			spec->kind == OPTION_SECONDS ? " of seconds" : "", spec->least, spec->most,
+			spec->kind == OPTION_SECONDS ? ", or a time such as 2min" : "");
 	*(int *) field = (int) amount;
 	return true;
 }

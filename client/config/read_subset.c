@@ -108,8 +108,10 @@ read_mask(Document *document, const Node *column, const Node *node, Mask *mask)
 		return true;
 	place = value_keyword(document, node, "a mask", words, lengthof(words));
 	if (place < 0)
-		return error_hint(document->error,
-						  "Write hash, email, shape, null, {keep-last: N} or {value: TEXT}.");
+		return error_hint(
+			document->error,
+			"For the column \"%s\", write hash, email, shape, null, unmasked, {keep-last: N} or {value: TEXT}.",
+			mask->column);
 	mask->kind = (MaskKind) place;
 	return true;
 }

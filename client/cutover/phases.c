@@ -98,6 +98,8 @@ check_request(Cutover *cutover, Error *error)
 			error,
 			"Stop the application, wait until the standby has replayed all of its writes, and cut over without them.");
 	}
+	if (mapping_any_subset(&self->spec.mapping, subset_has_masks) != NULL)
+		log_warning("the config has masks, so the target does not have the source's real values");
 	if (cutover->spec.reverse && cutover->two_way)
 		return error_set_kind(error, ERROR_USAGE, "a two-way pair has its way back already");
 	return !cutover->spec.reverse || reverse_check(self, error);
