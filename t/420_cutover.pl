@@ -19,8 +19,12 @@ sub is_fenced
 
 subtest 'what the stream does not carry' => sub {
 	my $s = $pair->scenario('extras');
-	my $objects = <<~'SQL';
-		SELECT oid, md5(lo_get(oid)), lomowner::regrole, coalesce(lomacl, acldefault('L', lomowner)), obj_description(oid, 'pg_largeobject')
+
+	# Once default privileges have been revoked, the owner's own are spelled out.
+	my $has_defaults = $pair->source->pg_version >= 18;
+	my $acl = $has_defaults ? q{coalesce(lomacl, acldefault('L', lomowner))} : 'lomacl';
+	my $objects = <<~"SQL";
+		SELECT oid, md5(lo_get(oid)), lomowner::regrole, $acl, obj_description(oid, 'pg_largeobject')
 		FROM pg_largeobject_metadata WHERE oid NOT IN (7, 8) ORDER BY oid
 		SQL
 	$s->both_sql('CREATE ROLE keeper; CREATE ROLE "a reader"');
@@ -47,7 +51,7 @@ subtest 'what the stream does not carry' => sub {
 		CREATE ROLE only_here; SELECT lo_from_bytea(8, 'x'); ALTER LARGE OBJECT 8 OWNER TO only_here;
 		SQL
 	$s->target_sql(q{SELECT lo_from_bytea(7, 'own')});
-	$s->source_sql('ALTER DEFAULT PRIVILEGES GRANT SELECT ON LARGE OBJECTS TO keeper, PUBLIC') if $pair->source->pg_version >= 18;
+	$s->source_sql('ALTER DEFAULT PRIVILEGES GRANT SELECT ON LARGE OBJECTS TO keeper, PUBLIC') if $has_defaults;
 
 	my $result = $s->walferry_exits(['cutover'], 0, qr/large objects were left out: .*only_here/);
 	unlike($result->{stderr}, qr/later changes/, 'an unlogged table is no longer left behind');
