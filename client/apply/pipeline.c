@@ -131,7 +131,6 @@ pipeline_forget(Pipeline *pipeline, Error *error)
 		return false;
 	if (!PQsendQueryParams(pipeline->conn->pg, "DEALLOCATE ALL", 0, NULL, NULL, NULL, NULL, 0))
 		return conn_error(pipeline->conn, NULL, error);
-	memset(pipeline->conn->prepared, 0, sizeof(pipeline->conn->prepared));
 	for (int i = 0; i < pipeline->pending_count; i++)
 		pipeline->pending[i].preparing =
 			pipeline->pending[i].preparing != NULL ? &pipeline->forgotten : NULL;

@@ -181,39 +181,6 @@ conn_select_words(Conn *conn, const char *const *words, int count, Error *error)
 		error);
 }
 
-/* NULL if the connection has no room for another. */
-static ConnStatement *
-find_prepared(Conn *conn, const char *sql)
-{
-	foreach_item (statement, conn->prepared, lengthof(conn->prepared))
-	{
-		if (statement->sql == sql || statement->sql == NULL)
-			return statement;
-	}
-	return NULL;
-}
-
-PGresult *
-conn_select_prepared_words(Conn *conn, const char *const *words, int count, Error *error)
-{
-	ConnStatement *statement = find_prepared(conn, words[0]);
-	char name[32];
-	int64 now = clock_steady();
-
-	if (statement == NULL)
-		return conn_select_words(conn, words, count, error);
-	if (statement->sql == NULL)
-		statement->number = ++conn->last_prepared;
-	snprintf(name, sizeof(name), "conn_%d", statement->number);
-	if (statement->sql == NULL &&
-		!conn_discard(
-			await_answer(conn, now, PQsendPrepare(conn->pg, name, words[0], 0, NULL), error)))
-		return NULL;
-	statement->sql = words[0];
-	return await_answer(
-		conn, now, PQsendQueryPrepared(conn->pg, name, count - 1, words + 1, NULL, NULL, 0), error);
-}
-
 PGresult *
 conn_script(Conn *conn, const char *sql, Error *error)
 {

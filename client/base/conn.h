@@ -45,13 +45,6 @@ typedef struct Endpoint
 	const char *mask_key;  /* optional: for CONN_MASK_KEY */
 } Endpoint;
 
-/* Of conn_select_prepared. */
-typedef struct ConnStatement
-{
-	const char *sql; /* NULL in a free place */
-	int number;
-} ConnStatement;
-
 typedef struct Conn
 {
 	PGconn *pg; /* in nonblocking mode */
@@ -72,9 +65,6 @@ typedef struct Conn
 
 	struct Hash *keywords;	  /* the server's, once they have been needed */
 	const atomic_bool *abort; /* optional: as the endpoint's, for this connection alone */
-
-	ConnStatement prepared[4]; /* to be zeroed by whoever deallocates them */
-	int last_prepared;
 
 	struct Conn *primary; /* once conn_primary has opened it */
 	Endpoint primary_endpoint;
@@ -124,15 +114,6 @@ extern bool conn_is_standby(const Conn *conn);
 #define conn_run(conn, error, ...) conn_discard(conn_select((conn), (error), __VA_ARGS__))
 /* words[0] is the statement, and the rest are its parameters. */
 extern PGresult *conn_select_words(Conn *conn, const char *const *words, int count, Error *error);
-
-/* The same for a constant statement that runs for each of many tables, and so is planned once. */
-#define conn_select_prepared(conn, error, ...)                                                     \
-	conn_select_prepared_words((conn), SQL_WORDS(__VA_ARGS__), (error))
-#define conn_run_prepared(conn, error, ...)                                                        \
-	conn_discard(conn_select_prepared((conn), (error), __VA_ARGS__))
-extern PGresult *conn_select_prepared_words(Conn *conn, const char *const *words, int count,
-											Error *error);
-
 /* Frees a result, and says whether there was one. */
 extern bool conn_discard(PGresult *result);
 

@@ -320,8 +320,8 @@ check_types(Conn *target, const Table *table, Error *error)
 	bool retyped;
 
 	table_list_types(table, &names, &types);
-	result = conn_select_prepared(target, error, TABLE_RETYPED_QUERY, table->quoted,
-								  sql_array(&names), sql_array(&types));
+	result = conn_select(target, error, TABLE_RETYPED_QUERY, table->quoted, sql_array(&names),
+						 sql_array(&types));
 	retyped = PQntuples(result) > 0;
 	pfree(names.data);
 	pfree(types.data);

@@ -133,11 +133,11 @@ steps_record(Conn *target, const char *name, Step *const *steps, int count, Erro
 			sql_array_add(&left_out, text_number(steps[i]->number).text);
 	}
 	return numbers.len == 0 ||
-		   conn_run_prepared(target, error,
-							 "UPDATE walferry_state.steps SET done = true, statement = '',"
-							 " left_out = number = ANY ($3::integer[])"
-							 " WHERE name = $1 AND number = ANY ($2::integer[])",
-							 name, sql_array(&numbers), sql_array(&left_out));
+		   conn_run(target, error,
+					"UPDATE walferry_state.steps SET done = true, statement = '',"
+					" left_out = number = ANY ($3::integer[])"
+					" WHERE name = $1 AND number = ANY ($2::integer[])",
+					name, sql_array(&numbers), sql_array(&left_out));
 }
 
 bool

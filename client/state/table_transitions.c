@@ -147,7 +147,7 @@ bool
 table_copied(Conn *target, const char *name, Oid table, TableStatus status, Lsn lsn,
 			 bool from_empty, int64 rows, Error *error)
 {
-	return conn_run_prepared(
+	return conn_run(
 		target, error,
 		"WITH caught_up AS (DELETE FROM walferry_state.notes WHERE name = $1 AND key = '" BEHIND_PREFIX
 		"' || $2::oid::text),"
